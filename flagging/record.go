@@ -1,0 +1,114 @@
+// Package flagging keeps the ledger, which accounts for every sample of an observation.
+// docs/formats.md describes it on disk.
+package flagging
+
+import "time"
+
+// Cause says why samples were flagged.
+type Cause string
+
+// The causes. A sample is charged to the first that applies.
+const (
+	Missing  Cause = "missing"  // no packet came in time
+	Invalid  Cause = "invalid"  // a packet came and could not be trusted
+	Overrun  Cause = "overrun"  // the pipeline was too slow for a live input
+	GPU      Cause = "gpu"      // the backend failed
+	RFI      Cause = "rfi"      // interference
+	Operator Cause = "operator" // flagged on request
+	Unknown  Cause = "unknown"  // the ledger has no record of the block
+)
+
+// Outcome is what became of a block.
+type Outcome string
+
+// The outcomes.
+const (
+	Done    Outcome = "done"    // processed
+	Empty   Outcome = "empty"   // it held no valid spectrum, so no backend ran
+	Lost    Outcome = "lost"    // it held data, which reached no product
+	Skipped Outcome = "skipped" // part of a gap in all inputs, for which no products are written
+)
+
+// Run is what the ledger knows of an observation before its first block.
+type Run struct {
+	Name     string
+	Stations []string
+	Lanes    [][]int // [lane]: its subbands, as positions in the observation's list
+
+	// A subband has RateSamples samples in RateSeconds seconds.
+	RateSamples, RateSeconds int64
+}
+
+// Block is the one record of a block. Its sample counts are summed over the lane's subbands: each station is
+// expected to have Samples times that number, and those in no Flag are good.
+type Block struct {
+	Number int64 // time step × lanes + lane
+	Steps  int64 // time steps of this lane that the record covers: 1, or more for a gap that was skipped
+	Lane   int
+
+	Start   time.Time // of the first sample
+	First   int64     // the first sample, counted from the observation's start
+	Samples int64     // time steps of one subband
+
+	Outcome  Outcome
+	Attempts int    // times that it was given to a backend
+	Backend  string // the one that finished it
+
+	Flags   []Flag    // at most one for each station and cause
+	Packets []Packets // only for stations with something to tell
+	Weights []Weight  // one for each product
+}
+
+// Flag counts the samples that one station lost in one block to one cause.
+type Flag struct {
+	Station int
+	Cause   Cause
+	Samples int64   // exact, summed over subbands
+	Ranges  []Range // in order; the ledger stores only the first few
+}
+
+// Range is the time steps [From, To), counted from a block's first sample.
+type Range struct{ From, To int64 }
+
+// Packets counts what was odd in one station's input to a lane, since the lane's previous block.
+type Packets struct {
+	Station   int
+	Late      int64 // outside the reorder window, and dropped
+	Repeated  int64 // its samples were there already
+	Reordered int64 // out of order, and used
+	Invalid   int64 // marked as damaged, or with a wild time stamp
+	JunkBytes int64 // skipped in search of the next packet
+}
+
+// Weight is how much of a product a block should have made, and how much of that it did not. For visibilities
+// the unit is one spectrum of one channel of one baseline.
+type Weight struct {
+	Product  string
+	Expected int64
+	Lost     int64
+}
+
+// Fault records a failure of the backend, and what the pipeline did about it.
+type Fault struct {
+	Time       time.Time
+	Code       int    // the CUresult, or 0 where the driver gave none
+	Name       string // such as CUDA_ERROR_ILLEGAL_ADDRESS or WORKER_DIED
+	Call       string // the driver call that reported it
+	Kernel     string
+	Device     string
+	Generation int     // of the worker
+	Blocks     []int64 // in flight at the time
+	Action     string
+	Outage     time.Duration // until the next good block
+	Injected   bool          // a drill
+	Message    string
+}
+
+// Event records anything else that a reader of the data should know, such as a jump of a station's clock.
+type Event struct {
+	Time    time.Time // the wall clock's
+	Kind    string    // a stable name, such as clock_jump
+	Station int       // or -1
+	Lane    int       // or -1
+	Message string
+}

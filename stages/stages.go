@@ -1,0 +1,58 @@
+// Package stages holds what travels between the pipeline's three stages: ingest makes blocks, the GPU stage
+// turns them into products, and output sums and stores those. Sending one hands over its ownership.
+package stages
+
+import (
+	"github.com/skyledger/skyledger/flagging"
+	"github.com/skyledger/skyledger/kernels"
+)
+
+// Observation is what all stages agree on before the first packet.
+type Observation struct {
+	Name      string
+	Telescope string
+	Stations  []string
+	Subbands  []Subband
+	Lanes     [][]int // [lane][subband of the lane]: its position in Subbands
+	Rate      Rate
+	Timeline  Timeline
+	Plan      kernels.Plan
+}
+
+// Subband is one entry of the observation's list.
+type Subband struct {
+	CentreHz float64 // NaN where neither the recording nor the config says
+}
+
+// Block is what ingest sends to the GPU stage. Blocks come in the order of their numbers, and every time step
+// has one for each lane.
+type Block struct {
+	Origin int64 // the sample index of the observation's start
+	Step   int64
+
+	// Work is the backend's part, without room for results. Its frames lie in the ring, in shared memory.
+	// Only Number and Lane are set in a block that was skipped.
+	Work kernels.Block
+
+	// Record is the account so far. Ingest leaves its outcome unset if a backend is to run, and otherwise
+	// makes it Empty or Skipped.
+	Record flagging.Block
+
+	// Release gives the frames back to ingest. The GPU stage calls it once, when no worker will need them.
+	Release func()
+}
+
+// Product is what the GPU stage sends to output: one for each block, in the same order, with its outcome.
+type Product struct {
+	Origin int64
+	Step   int64
+	Record flagging.Block
+
+	// Correlated is the block's spectra. Its masks count only if Visibilities is set.
+	Correlated kernels.Spectra
+	// Visibilities is as in kernels.Block, and nil unless the outcome is Done.
+	Visibilities []float32
+
+	// Release gives the memory back to the GPU stage. Output calls it once.
+	Release func()
+}
