@@ -1,0 +1,187 @@
+package randomblock
+
+import (
+	"encoding/binary"
+	"math"
+	"math/cmplx"
+	"runtime"
+	"sync"
+
+	"github.com/skyledger/skyledger/kernels"
+)
+
+// Signal is what a block's valid samples hold.
+type Signal int
+
+// The signals.
+const (
+	// Noise is a partly polarised source that each input sees with its own gain and phase, over its own noise.
+	Noise Signal = iota
+	// Faint is mostly 0, with one component in 16 at +1 or -1.
+	Faint
+	// Tone is a full-scale tone on the centre of a channel, with a phase for each input.
+	Tone
+	// Constant has every component at the most negative value.
+	Constant
+	// Uneven gives stations Tone, Faint and Noise in turn, so that one block spans the whole dynamic range.
+	Uneven
+)
+
+// stream is the SplitMix64 generator. Unlike math/rand's, it inlines into the loops over samples.
+type stream uint64
+
+func (s *stream) next() uint64 {
+	*s += 0x9e3779b97f4a7c15
+	z := uint64(*s)
+	z = (z ^ z>>30) * 0xbf58476d1ce4e5b9
+	z = (z ^ z>>27) * 0x94d049bb133111eb
+	return z ^ z>>31
+}
+
+// branch returns an independent stream for each key.
+func (s stream) branch(key int) stream {
+	child := stream(s.next() + uint64(key))
+	return stream(child.next())
+}
+
+// unit is uniform in [0, 1).
+func (s *stream) unit() float64 { return float64(s.next()>>11) / (1 << 53) }
+
+// square is uniform in the square of corners ±1±i.
+func square(bits uint64) complex128 {
+	return complex(float64(int32(bits))/(1<<31), float64(int32(bits>>32))/(1<<31))
+}
+
+func (s *stream) fill(memory []byte) {
+	for ; len(memory) >= 8; memory = memory[8:] {
+		binary.LittleEndian.PutUint64(memory, s.next())
+	}
+	for i := range memory {
+		memory[i] = byte(s.next())
+	}
+}
+
+// writeSignal writes the samples in used, which is [station][span]. Subbands are independent, and so in parallel.
+func writeSignal(p *kernels.Plan, b *kernels.Block, o Options, used [][]span) {
+	bank, subbands := p.Correlator, p.Lanes[b.Lane].Subbands()
+	threads := min(runtime.GOMAXPROCS(0), subbands)
+	var group sync.WaitGroup
+	for thread := range threads {
+		group.Go(func() {
+			samples := (b.Correlate.Count-1)*bank.Stride() + bank.Window()
+			s := sky{
+				plan: p, block: b, first: bank.WindowStart(b.Correlate.First),
+				noise: make([]complex128, samples*p.Format.Pols), tone: make([]complex128, bank.Stride()),
+				values: make([]complex128, p.Format.FrameSamples*p.Format.Pols),
+			}
+			for subband := thread; subband < subbands; subband += threads {
+				seed := stream(o.Seed).branch(1 + subband)
+				s.draw(seed)
+				for station, spans := range used {
+					signal := o.Signal
+					if signal == Uneven {
+						signal = [...]Signal{Tone, Faint, Noise}[station%3]
+					}
+					s.observe(station, subband, signal, spans, seed.branch(station))
+				}
+			}
+		})
+	}
+	group.Wait()
+}
+
+// sky is what all stations see in one subband.
+type sky struct {
+	plan   *kernels.Plan
+	block  *kernels.Block
+	first  int64        // the sample that noise and tone start at
+	noise  []complex128 // [sample][polarisation]
+	tone   []complex128 // one period
+	values []complex128 // scratch for one slot
+}
+
+func (s *sky) draw(random stream) {
+	previous := complex128(0)
+	for i := range s.noise {
+		// Each value leaks into the next a quarter turn on, which gives XY a phase and the band a slope.
+		value := square(random.next())
+		s.noise[i], previous = 0.7*value+0.3i*previous, value
+	}
+	turns := float64(random.next() % uint64(len(s.tone)))
+	for i := range s.tone {
+		s.tone[i] = cmplx.Rect(1, 2*math.Pi*turns*float64(i)/float64(len(s.tone)))
+	}
+}
+
+// observe writes one station's samples into its slot, a frame at a time.
+func (s *sky) observe(station, subband int, signal Signal, spans []span, random stream) {
+	format, in := s.plan.Format, s.block.Inputs[station]
+	full := float64(int(1)<<(format.Bits-1) - 1)
+	var gains [2]complex128
+	for pol := range gains {
+		size := full
+		if signal == Noise {
+			size *= 0.2 + 0.25*random.unit() // with its own noise, at most 0.94 of full scale
+		}
+		gains[pol] = cmplx.Rect(size, 2*math.Pi*random.unit())
+	}
+	slot := s.plan.Lanes[s.block.Lane].Slots[station][subband] * format.SlotBytes()
+	for _, span := range spans {
+		for n := span.from; n < span.to; {
+			frame, step := int(n-in.First)/format.FrameSamples, int(n-in.First)%format.FrameSamples
+			count := min(format.FrameSamples-step, int(span.to-n))
+			run, offset := in.Frames[0], frame*s.plan.FrameBytes(s.block.Lane)+slot
+			if offset >= len(run) {
+				run, offset = in.Frames[1], offset-len(run)
+			}
+			values := s.values[:count*format.Pols]
+			random = s.receive(values, int(n-s.first), signal, gains, full, random)
+			pack(run[offset+step*format.Pols*format.Bits/4:], values, format.Bits)
+			n += int64(count)
+		}
+	}
+}
+
+// receive fills values, [sample][polarisation], from a sample of the sky on, and returns the advanced stream.
+func (s *sky) receive(
+	values []complex128, sample int, signal Signal, gains [2]complex128, full float64, random stream,
+) stream {
+	pols := s.plan.Format.Pols
+	switch signal {
+	case Faint:
+		levels := [32]float64{1, -1}
+		for i := range values {
+			bits := random.next()
+			values[i] = complex(levels[bits%32], levels[bits/32%32])
+		}
+	case Tone:
+		for i := range values {
+			values[i] = gains[i%pols] * s.tone[(sample+i/pols)%len(s.tone)]
+		}
+	case Constant:
+		for i := range values {
+			values[i] = complex(-full-1, -full-1)
+		}
+	default:
+		for i, source := range s.noise[sample*pols:][:len(values)] {
+			values[i] = gains[i&(pols-1)&1]*source + complex(0.3*full, 0)*square(random.next())
+		}
+	}
+	return random
+}
+
+// pack rounds values, which must be in range, to their wire form.
+func pack(out []byte, values []complex128, bits int) {
+	const bias = 1 << 16 // makes truncation round to nearest, and falls outside every width
+	for i, value := range values {
+		re, im := int32(real(value)+bias+0.5), int32(imag(value)+bias+0.5)
+		switch bits {
+		case 4:
+			out[i] = byte(re&15 | im<<4)
+		case 8:
+			binary.LittleEndian.PutUint16(out[2*i:], uint16(re&255|im<<8))
+		default:
+			binary.LittleEndian.PutUint32(out[4*i:], uint32(re&65535|im<<16))
+		}
+	}
+}
