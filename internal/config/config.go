@@ -1,0 +1,69 @@
+// Package config reads, checks and writes the description of an observation. docs/config.md is the key reference.
+//
+// A key is a struct field with these tags:
+//
+//	key      its name in YAML
+//	default  its value when left out
+//	min, max bounds of a number or duration
+//	oneof    the values allowed, separated by spaces; letter case is ignored
+//	most     the greatest length of a list
+//	path     "file" to make the text an absolute path; "source" to let udp://HOST:PORT through as well
+//
+// On a list or map, min, max, oneof and path apply to each element. A new kind of value implements
+// encoding.TextUnmarshaler and encoding.TextMarshaler. Checks that involve several keys go in validate.go.
+package config
+
+import "time"
+
+// Config is one observation. Load and FromFiles return it checked, with defaults filled in and paths absolute.
+type Config struct {
+	Name          string        `key:"name"`
+	Telescope     string        `key:"telescope"`
+	Backend       string        `key:"backend" default:"auto" oneof:"auto cuda cpu"`
+	Input         Input         `key:"input"`
+	Stations      []Station     `key:"stations" most:"1024"`
+	Start         time.Time     `key:"start"`                         // UTC; zero: unset
+	Duration      time.Duration `key:"duration" min:"0s" max:"8784h"` // 0: unset
+	Channels      int           `key:"channels" default:"64" min:"1" max:"4096"`
+	Taps          int           `key:"taps" default:"16" min:"1" max:"64"`
+	BlockDuration time.Duration `key:"block_duration" default:"250ms" min:"1us" max:"60s"`
+	QueueDepth    int           `key:"queue_depth" default:"4" min:"1" max:"64"` // time steps in the pipeline at once
+	Correlator    Correlator    `key:"correlator"`
+	Output        Output        `key:"output"`
+
+	file    string            // as the user named it; empty for bare recordings
+	origins map[string]origin // by key path, such as stations[0].name
+}
+
+// Input describes the stations' data.
+type Input struct {
+	Format        string        `key:"format" default:"auto" oneof:"auto lofar"`
+	ClockMHz      int           `key:"clock_mhz" oneof:"0 160 200"`  // 0: from the packets
+	Bits          int           `key:"bits" oneof:"0 4 8 16"`        // 0: from the packets
+	NyquistZone   int           `key:"nyquist_zone" min:"0" max:"3"` // 0: unknown
+	Subbands      IntList       `key:"subbands"`
+	ReorderWindow time.Duration `key:"reorder_window" default:"100ms" min:"0s" max:"60s"`
+	MaxGap        time.Duration `key:"max_gap" default:"60s" min:"1ms" max:"8784h"`
+}
+
+// Station is one station and where its data comes from.
+type Station struct {
+	Name    string      `key:"name"`
+	ITRF    *[3]float64 `key:"itrf_m"`                          // X, Y, Z in metres; nil: unknown
+	Sources []string    `key:"sources" most:"64" path:"source"` // its lanes, in order
+
+	// For each subband of the observation, the index in Sources and the slot in that source's packets.
+	// Both are empty, or both have the same length.
+	Lanes IntList `key:"lanes"`
+	Slots IntList `key:"slots"`
+}
+
+// Correlator holds the settings of the correlator.
+type Correlator struct {
+	Integration time.Duration `key:"integration" default:"1s" min:"1us" max:"24h"`
+}
+
+// Output lists the formats in which each product is written.
+type Output struct {
+	Visibilities []string `key:"visibilities" default:"arrow" oneof:"arrow"`
+}
