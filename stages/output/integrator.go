@@ -1,0 +1,189 @@
+package output
+
+import (
+	"fmt"
+	"runtime"
+	"sync"
+
+	"github.com/skyledger/skyledger/flagging"
+	"github.com/skyledger/skyledger/kernels"
+	"github.com/skyledger/skyledger/stages"
+)
+
+// parallelFloats is the least work that is worth a goroutine.
+const parallelFloats = 1 << 17
+
+// integrator adds up the blocks of one integration at a time.
+type integrator struct {
+	observation *stages.Observation
+	result      Integration
+	sums        []float64 // shaped like the means; nil where an integration is one block
+	counts      [][]int64 // [lane][baseline]
+	summed      []bool    // [lane]: it has had visibilities, so its sums are of this integration
+	valid       []int     // [station], scratch
+
+	origin   int64
+	next     int64 // the least step × lanes + lane that may still come
+	open     bool  // a block has come since finish
+	observed bool  // one of those was not skipped and spans a whole spectrum
+}
+
+func integratorBytes(o *stages.Observation) int64 {
+	perValue := int64(4)
+	if o.Timeline.IntegrationSteps > 1 {
+		perValue += 8
+	}
+	return perValue*int64(len(o.Subbands)*o.Plan.VisibilityFloats()) + 8*int64(len(o.Lanes)*o.Plan.Baselines())
+}
+
+func newIntegrator(o *stages.Observation) *integrator {
+	g := &integrator{
+		observation: o,
+		result: Integration{
+			means:       make([]float32, len(o.Subbands)*o.Plan.VisibilityFloats()),
+			counts:      make([][]int64, len(o.Subbands)),
+			channels:    o.Plan.Correlator.Channels,
+			fullSpectra: o.Timeline.IntegrationSpectra,
+		},
+		counts: make([][]int64, len(o.Lanes)),
+		summed: make([]bool, len(o.Lanes)),
+		valid:  make([]int, o.Plan.Stations),
+	}
+	if o.Timeline.IntegrationSteps > 1 {
+		g.sums = make([]float64, len(g.result.means))
+	}
+	for lane, subbands := range o.Lanes {
+		g.counts[lane] = make([]int64, o.Plan.Baselines())
+		for _, subband := range subbands {
+			g.result.counts[subband] = g.counts[lane]
+		}
+	}
+	return g
+}
+
+// check refuses a product that would be summed into the wrong place, or twice.
+func (g *integrator) check(p *stages.Product) error {
+	o, lane := g.observation, p.Record.Lane
+	switch {
+	case lane < 0 || lane >= len(o.Lanes):
+		return fmt.Errorf("lane %d of %d", lane, len(o.Lanes))
+	case g.position(p) < g.next:
+		return fmt.Errorf("step %d of lane %d is out of order", p.Step, lane)
+	case p.Record.Outcome != flagging.Done:
+		return nil
+	case len(p.Visibilities) != len(o.Lanes[lane])*o.Plan.VisibilityFloats():
+		return fmt.Errorf("%d values for %d subbands", len(p.Visibilities), len(o.Lanes[lane]))
+	case len(p.Correlated.Valid) != o.Plan.Stations:
+		return fmt.Errorf("%d masks for %d stations", len(p.Correlated.Valid), o.Plan.Stations)
+	}
+	for station, mask := range p.Correlated.Valid {
+		if len(mask) != kernels.MaskWords(p.Correlated.Count) {
+			return fmt.Errorf("the mask of station %d is not %d spectra long", station, p.Correlated.Count)
+		}
+	}
+	return nil
+}
+
+func (g *integrator) position(p *stages.Product) int64 {
+	return p.Step*int64(len(g.observation.Lanes)) + int64(p.Record.Lane)
+}
+
+// add takes all that it needs from a product, and returns the valid spectra summed over baselines.
+func (g *integrator) add(p *stages.Product) int64 {
+	g.extend(p)
+	if p.Record.Outcome != flagging.Done {
+		return 0
+	}
+	lane := p.Record.Lane
+	good := countBaselines(g.counts[lane], p.Correlated, g.valid)
+	subbands, first := g.observation.Lanes[lane], !g.summed[lane]
+	g.summed[lane] = true
+	g.eachSubband(lane, func(i, subband int) {
+		block := row(p.Visibilities, i, len(subbands))
+		if g.sums == nil {
+			divide(g.result.Means(subband), block, g.counts[lane])
+			return
+		}
+		sums := row(g.sums, subband, g.result.Subbands())
+		if first {
+			clear(sums)
+		}
+		for j, value := range block {
+			sums[j] += float64(value)
+		}
+	})
+	return good
+}
+
+// extend opens the product's integration if need be, and stretches its span over the product.
+func (g *integrator) extend(p *stages.Product) {
+	timeline, r := g.observation.Timeline, &g.result
+	if !g.open {
+		g.open, g.origin = true, p.Origin
+		r.Index, r.From, r.To = timeline.Integration(p.Step), timeline.First(p.Step), timeline.First(p.Step)
+		clear(g.summed)
+		for _, counts := range g.counts {
+			clear(counts)
+		}
+	}
+	g.next = g.position(p) + 1
+	r.To = max(r.To, min(timeline.First(p.Step)+p.Record.Samples, (r.Index+1)*timeline.IntegrationSamples()))
+	g.observed = g.observed || p.Record.Outcome != flagging.Skipped && p.Record.Samples >= timeline.Stride
+}
+
+// finish closes the open integration. The result is good until the next add, and nil if it gives no rows.
+func (g *integrator) finish() *Integration {
+	observed, r := g.observed, &g.result
+	g.open, g.observed = false, false
+	if !observed {
+		return nil
+	}
+	length := g.observation.Timeline.IntegrationSamples()
+	r.Centre = g.observation.Rate.Centre(g.origin+r.Index*length, g.origin+(r.Index+1)*length)
+	for lane, summed := range g.summed {
+		switch {
+		case !summed:
+			g.eachSubband(lane, func(_, subband int) { clear(r.Means(subband)) })
+		case g.sums != nil:
+			g.eachSubband(lane, func(_, subband int) {
+				divide(r.Means(subband), row(g.sums, subband, r.Subbands()), g.counts[lane])
+			})
+		}
+	}
+	return r
+}
+
+// divide turns one subband's sums into means.
+func divide[T float32 | float64](means []float32, sums []T, counts []int64) {
+	size := len(means) / len(counts)
+	for baseline, count := range counts {
+		dst := means[baseline*size:][:size]
+		if count == 0 {
+			clear(dst)
+			continue
+		}
+		scale := 1 / float64(count)
+		for i, sum := range sums[baseline*size:][:size] {
+			dst[i] = float32(float64(sum) * scale)
+		}
+	}
+}
+
+// eachSubband calls work with each subband's position in the lane and in the observation. Subbands share no
+// values, so the number of goroutines cannot change a result.
+func (g *integrator) eachSubband(lane int, work func(i, subband int)) {
+	subbands := g.observation.Lanes[lane]
+	floats := len(subbands) * g.observation.Plan.VisibilityFloats()
+	workers := max(1, min(runtime.GOMAXPROCS(0), len(subbands), floats/parallelFloats))
+	share := func(worker int) {
+		for i := worker; i < len(subbands); i += workers {
+			work(i, subbands[i])
+		}
+	}
+	var group sync.WaitGroup
+	for worker := 1; worker < workers; worker++ {
+		group.Go(func() { share(worker) })
+	}
+	share(0)
+	group.Wait()
+}
