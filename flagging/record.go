@@ -1,5 +1,5 @@
 // Package flagging keeps the ledger, which accounts for every sample of an observation.
-// docs/formats.md describes it on disk.
+// docs/ledger.md describes it on disk.
 package flagging
 
 import "time"
@@ -31,12 +31,13 @@ const (
 
 // Run is what the ledger knows of an observation before its first block.
 type Run struct {
-	Name     string
-	Stations []string
-	Lanes    [][]int // [lane]: its subbands, as positions in the observation's list
+	Name     string   `json:"name"`
+	Stations []string `json:"stations"`
+	Lanes    [][]int  `json:"lanes"` // [lane]: its subbands, as positions in the observation's list
 
 	// A subband has RateSamples samples in RateSeconds seconds.
-	RateSamples, RateSeconds int64
+	RateSamples int64 `json:"rate_samples"`
+	RateSeconds int64 `json:"rate_seconds"`
 }
 
 // Block is the one record of a block. Its sample counts are summed over the lane's subbands: each station is
@@ -65,6 +66,7 @@ type Flag struct {
 	Cause   Cause
 	Samples int64   // exact, summed over subbands
 	Ranges  []Range // in order; the ledger stores only the first few
+	Omitted int64   // ranges that follow those listed; the ledger adds the ones that it leaves out
 }
 
 // Range is the time steps [From, To), counted from a block's first sample.
@@ -90,25 +92,67 @@ type Weight struct {
 
 // Fault records a failure of the backend, and what the pipeline did about it.
 type Fault struct {
-	Time       time.Time
-	Code       int    // the CUresult, or 0 where the driver gave none
-	Name       string // such as CUDA_ERROR_ILLEGAL_ADDRESS or WORKER_DIED
-	Call       string // the driver call that reported it
-	Kernel     string
-	Device     string
-	Generation int     // of the worker
-	Blocks     []int64 // in flight at the time
-	Action     string
-	Outage     time.Duration // until the next good block
-	Injected   bool          // a drill
-	Message    string
+	Time       time.Time     `json:"time"`
+	Code       int           `json:"code"` // the CUresult, or 0 where the driver gave none
+	Name       string        `json:"name"` // such as CUDA_ERROR_ILLEGAL_ADDRESS or WORKER_DIED
+	Call       string        `json:"call"` // the driver call that reported it
+	Kernel     string        `json:"kernel"`
+	Device     string        `json:"device"`
+	Generation int           `json:"generation"` // of the worker
+	Blocks     []int64       `json:"blocks"`     // in flight at the time
+	Action     string        `json:"action"`
+	Outage     time.Duration `json:"outage_ns"` // until the next good block
+	Injected   bool          `json:"injected"`  // a drill
+	Message    string        `json:"message"`
 }
 
 // Event records anything else that a reader of the data should know, such as a jump of a station's clock.
 type Event struct {
-	Time    time.Time // the wall clock's
-	Kind    string    // a stable name, such as clock_jump
-	Station int       // or -1
-	Lane    int       // or -1
-	Message string
+	Time    time.Time `json:"time"`    // the wall clock's
+	Kind    string    `json:"kind"`    // a stable name, such as clock_jump
+	Station int       `json:"station"` // or -1
+	Lane    int       `json:"lane"`    // or -1
+	Message string    `json:"message"`
+}
+
+// Loss records weight that was computed and that one output then failed to store. It stands apart from Block
+// because outputs have queues of their own, and may fail long after a block's record was written.
+type Loss struct {
+	Time    time.Time `json:"time"` // the wall clock's
+	Product string    `json:"product"`
+	Output  string    `json:"output"`  // such as uvh5
+	Lane    int       `json:"lane"`    // or -1 for all
+	First   int64     `json:"first"`   // the first sample, counted from the observation's start
+	Samples int64     `json:"samples"` // time steps of one subband
+	Weight  int64     `json:"weight"`  // in the product's unit
+	Message string    `json:"message"`
+}
+
+// Closing is the last record of a ledger. A run that was killed, or is still going, has none.
+type Closing struct {
+	Time     time.Time `json:"time"`     // the wall clock's
+	Finished bool      `json:"finished"` // the run reached its end
+	Reason   string    `json:"reason"`   // if not, the failure or signal that ended it
+	Steps    int64     `json:"steps"`    // time steps recorded
+	Samples  int64     `json:"samples"`  // of one subband, in those steps
+}
+
+// Damage is a stretch of a ledger that could not be read.
+type Damage struct {
+	Segment string `json:"segment"` // the file's name
+	Offset  int64  `json:"offset"`
+	Bytes   int64  `json:"bytes"`
+	Torn    bool   `json:"torn"` // the ledger ends inside a batch, as a kill or a write in progress leaves it
+	Problem string `json:"problem"`
+}
+
+// Record is one item read from a ledger. Exactly one of its pointers is set.
+type Record struct {
+	Run     *Run
+	Block   *Block
+	Fault   *Fault
+	Event   *Event
+	Loss    *Loss
+	Closing *Closing
+	Damage  *Damage
 }
