@@ -7,7 +7,10 @@ import (
 	"strings"
 )
 
-const maxIntList = 4096
+const (
+	maxIntList    = 4096
+	intListLimits = `most:"4096" min:"0" max:"999999999"` // for an item that --set changes by its index
+)
 
 var intListItem = regexp.MustCompile(`^(0|[1-9]\d{0,8})(?:\s*(\.\.|\*)\s*(0|[1-9]\d{0,8}))?$`)
 

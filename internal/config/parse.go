@@ -68,26 +68,46 @@ func parse(text string, at origin) (root *node, err error) {
 	if err := b.checkShape(tokens); err != nil {
 		return nil, err
 	}
+	if err := b.checkOneDocument(tokens); err != nil {
+		return nil, err
+	}
 	file, err := parser.Parse(tokens, 0, parser.AllowDuplicateMapKey())
 	if err != nil {
 		message := err.Error()
 		if syntax, ok := errors.AsType[yaml.Error](err); ok {
 			at, message = b.origin(syntax.GetToken()), syntax.GetMessage()
 		}
-		return nil, at.errorf("", "not valid YAML: %s; check the indentation, brackets and quotes here and just above",
-			shorten(message))
+		hint := "check the indentation, brackets and quotes here and just above"
+		if strings.ContainsRune(text, '\u00a0') {
+			hint = "replace the no-break spaces (U+00A0) in the text with plain spaces"
+		}
+		return nil, at.errorf("", "not valid YAML: %s; %s", shorten(message), hint)
 	}
-	var body ast.Node
 	for _, doc := range file.Docs {
-		if doc.Body == nil || doc.Body.Type() == ast.DirectiveType {
-			continue
+		if doc.Body != nil && doc.Body.Type() != ast.DirectiveType {
+			return b.build(doc.Body, "")
 		}
-		if body != nil {
-			return nil, b.origin(doc.Body.GetToken()).errorf("", "a second YAML document; remove the --- above it")
-		}
-		body = doc.Body
 	}
-	return b.build(body, "")
+	return b.build(nil, "")
+}
+
+// checkOneDocument works on tokens because the parser silently drops whatever follows an empty document.
+func (b *builder) checkOneDocument(tokens token.Tokens) error {
+	started, ended, directiveLine := false, false, 0
+	for _, t := range tokens {
+		switch {
+		case t.Type == token.CommentType, t.Position.Line == directiveLine:
+		case t.Type == token.DirectiveType && !started:
+			directiveLine = t.Position.Line
+		case t.Type == token.DocumentHeaderType, t.Type == token.DocumentEndType:
+			started, ended = true, started
+		case ended:
+			return b.origin(t).errorf("", "a second YAML document; remove the --- or ... above it")
+		default:
+			started = true
+		}
+	}
+	return nil
 }
 
 // builder turns the parser's tree into nodes.
@@ -246,7 +266,7 @@ func (b *builder) mapping(n *node, pairs []*ast.MappingValueNode, path string) e
 		switch {
 		case seen[key.text]:
 			return key.at.errorf(childPath(path, shorten(key.text)), "is given twice; remove one, or join the two")
-		case !pair.Key.IsMergeKey():
+		case key.text != "<<":
 			n.entries = append(n.entries, entry{key.text, key.at, value})
 		case value.kind == listNode:
 			merged = value.items

@@ -38,6 +38,8 @@ func (d *decoder) assign(v reflect.Value, steps []string, value *node, path stri
 		return value.at.errorf(path, "has no value yet; set the whole list")
 	case v.Kind() == reflect.Pointer:
 		return d.assign(allocate(v), steps, value, path, tag)
+	case v.Type() == reflect.TypeFor[IntList]():
+		tag = intListLimits
 	case isScalar(v.Type()):
 		return value.at.errorf(path, "has no part %s; set it as a whole", quote(steps[0]))
 	case v.Kind() == reflect.Struct, v.Kind() == reflect.Map:
