@@ -1,0 +1,88 @@
+package ingest
+
+import (
+	"math"
+
+	"github.com/skyledger/skyledger/flagging"
+	"github.com/skyledger/skyledger/internal/format"
+	"github.com/skyledger/skyledger/internal/recording/timeguard"
+)
+
+// feed is one station's lane, wherever its packets come from: it carries out the guard's verdicts on a ring, and
+// counts them. Each verdict goes to note, and one that note accepts goes to store before the next is noted.
+type feed struct {
+	ring    *ring
+	counts  flagging.Packets // since the last block
+	counted span             // the observation, as far as it is known: oddities outside it are not counted
+
+	stored  span  // from the earliest sample stored to the latest; empty before the first
+	lastEnd int64 // of the packet stored last
+	wild    int64 // packets since then
+}
+
+func newFeed(r *ring, station int, counted span) *feed {
+	return &feed{
+		ring: r, counts: flagging.Packets{Station: station}, counted: counted,
+		stored: span{math.MaxInt64, math.MinInt64},
+	}
+}
+
+// note counts a packet that is dropped, or reports that it is to be stored.
+func (f *feed) note(v timeguard.Verdict) (accepted bool) {
+	switch {
+	case v.Ruling == timeguard.Wild:
+		f.wild++
+		f.count(&f.counts.Invalid, 1)
+	case v.Ruling == timeguard.Late && v.Condition == format.Damaged:
+		f.count(&f.counts.Invalid, 1)
+	case v.Ruling == timeguard.Late:
+		f.count(&f.counts.Late, 1)
+	case f.stored.empty():
+		f.ring.addHole(span{v.Index - f.wild*f.ring.length, v.Index})
+		f.wild, accepted = 0, true
+	default:
+		f.closeHole(max(f.stored.to, v.Index))
+		accepted = true
+	}
+	return accepted
+}
+
+// closeHole marks the place of the wild packets since the last one stored, up to a sample index at most.
+func (f *feed) closeHole(limit int64) {
+	if f.wild > 0 && !f.stored.empty() {
+		f.ring.addHole(span{f.lastEnd, min(f.lastEnd+f.wild*f.ring.length, limit)})
+		f.wild = 0
+	}
+}
+
+func (f *feed) store(v timeguard.Verdict) {
+	f.lastEnd = v.Index + f.ring.length
+	f.stored = span{min(f.stored.from, v.Index), max(f.stored.to, f.lastEnd)}
+	fresh := f.ring.put(v.Index, v.Payload)
+	switch {
+	case f.stored.to <= f.counted.from:
+		f.takeCounts()
+		f.ring.forgetHoles(f.counted.from)
+	case f.lastEnd <= f.counted.from || v.Index >= f.counted.to:
+	case v.Condition == format.Damaged:
+		f.counts.Invalid++
+	case !fresh:
+		f.counts.Repeated++
+	case v.Ruling == timeguard.Reordered:
+		f.counts.Reordered++
+	}
+}
+
+// count adds something that has no place in time of its own, unless the source is past the observation's end.
+func (f *feed) count(counter *int64, n int64) {
+	if f.stored.empty() || f.stored.to-f.ring.length < f.counted.to {
+		*counter += n
+	}
+}
+
+// takeCounts returns the counters and resets them. It reports whether they have something to tell.
+func (f *feed) takeCounts() (flagging.Packets, bool) {
+	counts := f.counts
+	f.counts = flagging.Packets{Station: counts.Station}
+	return counts, counts != f.counts
+}

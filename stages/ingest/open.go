@@ -1,0 +1,102 @@
+package ingest
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+	"runtime"
+	"slices"
+
+	"go.uber.org/zap"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/skyledger/skyledger/internal/recording/timeguard"
+)
+
+// Open opens every source, fixes the observation's start, and reads up to the end of the first time step.
+// The ring must hold RingBytes, and belongs to the replay until its last block is released.
+func Open(ctx context.Context, o Options, ring []byte) (*Replay, error) {
+	if err := o.validate(len(ring)); err != nil {
+		return nil, err
+	}
+	r := newReplay(o, ring)
+	if err := r.prime(ctx); err != nil {
+		r.Close()
+		return nil, err
+	}
+	return r, nil
+}
+
+func newReplay(o Options, memory []byte) *Replay {
+	plan := &o.Observation.Plan
+	r := &Replay{
+		sealer:  sealer{observation: o.Observation, feeds: make([][]*feed, len(plan.Lanes))},
+		options: o, limits: o.limits(), log: cmp.Or(o.Log, zap.NewNop()), length: unknownLength,
+	}
+	counted := span{math.MinInt64, math.MaxInt64}
+	if !o.Start.IsZero() {
+		counted.from = o.Observation.Rate.Index(o.Start)
+	}
+	for station, paths := range o.Sources {
+		for lane, path := range paths {
+			f := newFeed(newRing(memory, o.ringFrames(), plan.Format, plan.Lanes[lane].FrameSlots), station, counted)
+			memory = memory[o.ringBytes(lane):]
+			r.feeds[lane] = append(r.feeds[lane], f)
+			r.sources = append(r.sources, &source{
+				feed: f, path: path, station: station, lane: lane,
+				guard: timeguard.New(r.limits), window: r.limits.Window, made: map[string]int{},
+			})
+		}
+	}
+	return r
+}
+
+func (r *Replay) prime(ctx context.Context) error {
+	if err := r.each(func(s *source) error { return s.open(ctx, r.observation) }); err != nil {
+		return err
+	}
+	rate := r.observation.Rate
+	byStart := func(a, b *source) int { return cmp.Compare(a.stored.from, b.stored.from) }
+	first, last := slices.MinFunc(r.sources, byStart), slices.MaxFunc(r.sources, byStart)
+	if last.stored.from-first.stored.from > r.limits.MaxGap {
+		return fmt.Errorf("the recordings' clocks disagree by more than %v: %q starts at %s, and %q at %s: "+
+			"check that they are of one observation, or raise input.max_gap", r.options.MaxGap,
+			first.path, stamp(rate, first.stored.from), last.path, stamp(rate, last.stored.from))
+	}
+	r.origin = first.stored.from
+	if !r.options.Start.IsZero() {
+		r.origin = rate.Index(r.options.Start)
+	}
+	if r.options.Duration > 0 {
+		r.length = rate.Count(r.options.Duration)
+		for _, s := range r.sources {
+			s.counted.to = r.origin + r.length
+		}
+	}
+	if _, err := r.fill(ctx, 0); err != nil {
+		return err
+	}
+	if end, known := r.dataEnd(); known && end <= r.origin {
+		return fmt.Errorf("the start, %s, is past the end of every recording: they cover %s to %s, so start earlier",
+			stamp(rate, r.origin), stamp(rate, first.stored.from), stamp(rate, end))
+	}
+	return nil
+}
+
+// each works on all sources in parallel. Of several errors it returns that of the first source, not the fastest.
+func (r *Replay) each(work func(*source) error) error {
+	var group errgroup.Group
+	group.SetLimit(runtime.GOMAXPROCS(0))
+	errs := make([]error, len(r.sources))
+	for i, s := range r.sources {
+		group.Go(func() error {
+			errs[i] = work(s)
+			return errs[i]
+		})
+	}
+	if group.Wait() == nil {
+		return nil
+	}
+	return cmp.Or(errs...)
+}

@@ -1,0 +1,118 @@
+package ingest
+
+import (
+	"errors"
+	"fmt"
+	"time"
+	"unsafe"
+
+	"go.uber.org/zap"
+
+	"github.com/skyledger/skyledger/internal/recording"
+	"github.com/skyledger/skyledger/internal/recording/timeguard"
+	"github.com/skyledger/skyledger/stages"
+)
+
+// ringAlignment starts each ring on a cache line of its own.
+const ringAlignment = 64
+
+// Options describes a replay.
+type Options struct {
+	Observation *stages.Observation
+	Sources     [][]string // [station][lane]: paths
+
+	Start    time.Time     // zero: the earliest first sample of any source
+	Duration time.Duration // zero: up to the latest last sample
+
+	ReorderWindow time.Duration // how far a packet may be behind the newest of its source
+	MaxGap        time.Duration // the longest gap that is not a jump of the clock
+
+	Depth int         // time steps that may be unreleased at once: at least 1
+	Log   *zap.Logger // may be nil
+}
+
+// MaxFrames is the value for Plan.MaxFrames. It needs the timeline, and the plan's format and filter bank.
+func MaxFrames(o *stages.Observation) int {
+	return framesOver(o, needed(o, span{0, o.Timeline.MaxStepSamples()}).length())
+}
+
+// framesOver is the most frames that so many samples touch, wherever they start.
+func framesOver(o *stages.Observation, samples int64) int {
+	return int(ceilDiv(samples, int64(o.Plan.Format.FrameSamples))) + 1
+}
+
+// ringFrames holds the unreleased steps with their filter history, and the packets that overtake the last of them.
+func (o Options) ringFrames() int {
+	held := needed(o.Observation, span{0, int64(o.Depth) * o.Observation.Timeline.MaxStepSamples()})
+	limits := o.limits()
+	return framesOver(o.Observation, held.length()+limits.Window+limits.Packet)
+}
+
+func (o Options) ringBytes(lane int) int64 {
+	size := int64(o.ringFrames()) * int64(o.Observation.Plan.FrameBytes(lane))
+	return ceilDiv(size, ringAlignment) * ringAlignment
+}
+
+// RingBytes is the size of the shared memory that Open wants.
+func RingBytes(o Options) int64 {
+	var station int64
+	for lane := range o.Observation.Plan.Lanes {
+		station += o.ringBytes(lane)
+	}
+	return station * int64(o.Observation.Plan.Stations)
+}
+
+// HeapBytes estimates the rest of a replay's memory. It looks at the start of each file, to size its decoder.
+func HeapBytes(o Options) int64 {
+	tags := int64(o.ringFrames()) * int64(unsafe.Sizeof(tag{}))
+	var total int64
+	for _, lanes := range o.Sources {
+		for _, path := range lanes {
+			total += tags
+			if f, err := recording.Open(path); err == nil { // Open reports those that fail
+				total += f.HeapBytes() + (timeguard.Lookahead+1)*int64(f.Info().PayloadBytes())
+				f.Close()
+			}
+		}
+	}
+	return total
+}
+
+func (o Options) limits() timeguard.Limits {
+	return timeguard.Limits{
+		Packet: int64(o.Observation.Plan.Format.FrameSamples),
+		Window: o.Observation.Rate.Count(o.ReorderWindow),
+		MaxGap: o.Observation.Rate.Count(o.MaxGap),
+	}
+}
+
+func (o Options) validate(ringBytes int) error {
+	plan := &o.Observation.Plan
+	if err := plan.Validate(); err != nil {
+		return err
+	}
+	switch {
+	case o.Depth < 1:
+		return fmt.Errorf("a depth of %d time steps: it must be at least 1", o.Depth)
+	case o.Duration < 0 || o.ReorderWindow < 0 || o.MaxGap <= 0:
+		return errors.New("the duration and the reorder window must not be negative, and the longest gap must be positive")
+	case o.Duration > 0 && o.Observation.Rate.Count(o.Duration) == 0:
+		return fmt.Errorf("a duration of %v is less than one sample: lengthen it", o.Duration)
+	case !o.Start.IsZero() && (o.Start.Unix() < 0 || o.Start.Year() > 9999):
+		return fmt.Errorf("the start, %s, is outside the years 1970 to 9999", o.Start.Format(time.RFC3339))
+	case plan.Format.FrameSamples > maxFrameSamples:
+		return fmt.Errorf("%d samples in a frame: the limit is %d", plan.Format.FrameSamples, maxFrameSamples)
+	case plan.MaxFrames < MaxFrames(o.Observation):
+		return fmt.Errorf("the plan allows %d frames in a block, which needs %d", plan.MaxFrames, MaxFrames(o.Observation))
+	case int64(ringBytes) < RingBytes(o):
+		return fmt.Errorf("a ring of %d bytes, where %d are needed", ringBytes, RingBytes(o))
+	case len(o.Sources) != plan.Stations:
+		return fmt.Errorf("sources for %d stations, in a plan of %d", len(o.Sources), plan.Stations)
+	}
+	for station, lanes := range o.Sources {
+		if len(lanes) != len(plan.Lanes) {
+			return fmt.Errorf("station %d has %d sources for %d lanes", station, len(lanes), len(plan.Lanes))
+		}
+	}
+	return nil
+}

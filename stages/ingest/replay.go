@@ -1,0 +1,204 @@
+// Package ingest is the pipeline's first stage. It reads each station's packets, places their samples by index in
+// rings in shared memory, and sends a block for each lane and time step, with an account of what is not there.
+//
+// A replay waits when its blocks are not released or its channel is full, and never drops anything for lack of
+// time: the samples, masks and counts depend on the files alone. docs/input.md gives the rules.
+package ingest
+
+import (
+	"context"
+	"math"
+	"sync"
+	"sync/atomic"
+
+	"go.uber.org/zap"
+
+	"github.com/skyledger/skyledger/flagging"
+	"github.com/skyledger/skyledger/internal/recording/timeguard"
+	"github.com/skyledger/skyledger/stages"
+)
+
+// unknownLength is beyond any observation, and leaves room to add a sample index.
+const unknownLength = math.MaxInt64 / 2
+
+// Replay turns recordings into blocks.
+type Replay struct {
+	sealer
+	options Options
+	limits  timeguard.Limits
+	log     *zap.Logger
+	sources []*source
+
+	length     int64           // of the observation, in samples
+	unreleased []chan struct{} // for each step sent, oldest first: closed when its last block is released
+	held       atomic.Int64
+}
+
+// Run sends every block in order, and closes out. It calls event, which may be nil, from its own goroutine.
+// It may be called once, and does not wait for the last blocks to be released.
+func (r *Replay) Run(ctx context.Context, out chan<- *stages.Block, event func(flagging.Event)) error {
+	defer close(out)
+	for number := int64(0); r.observation.Timeline.First(number) < r.length; {
+		blocks, err := r.nextBlocks(ctx, number)
+		r.handOnEvents(event)
+		if err != nil {
+			return err
+		}
+		number += blocks[0].Record.Steps
+		if err := r.send(ctx, out, blocks); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// nextBlocks makes a block for each lane, of one step or of the gap that starts there.
+func (r *Replay) nextBlocks(ctx context.Context, number int64) ([]*stages.Block, error) {
+	blocks := make([]*stages.Block, len(r.feeds))
+	if gap, steps := r.gapAt(number); steps > 1 {
+		// Frames after the gap may fall anywhere in a ring, so no earlier block may still be reading it.
+		if err := r.awaitRelease(ctx, 0); err != nil {
+			return nil, err
+		}
+		for _, s := range r.sources {
+			if s.stored.to <= r.origin+gap.from {
+				s.ring.rephase()
+			}
+		}
+		for lane := range blocks {
+			blocks[lane] = r.skip(number, steps, lane, gap)
+		}
+		return blocks, nil
+	}
+	if err := r.awaitRelease(ctx, r.options.Depth-1); err != nil {
+		return nil, err
+	}
+	step, err := r.fill(ctx, number)
+	if err != nil {
+		return nil, err
+	}
+	for lane := range blocks {
+		blocks[lane] = r.seal(number, lane, step)
+	}
+	return blocks, nil
+}
+
+// fill reads all that a step needs, and returns its samples, which are fewer if the observation ends in it.
+func (r *Replay) fill(ctx context.Context, number int64) (span, error) {
+	timeline := r.observation.Timeline
+	step := span{timeline.First(number), min(timeline.First(number+1), r.length)}
+	until := r.origin + needed(r.observation, step).to
+	if err := r.each(func(s *source) error { return s.fill(ctx, until) }); err != nil {
+		return span{}, err
+	}
+	if end, known := r.dataEnd(); known && r.options.Duration == 0 {
+		r.length = end - r.origin
+	}
+	return span{step.from, min(step.to, r.length)}, nil
+}
+
+// dataEnd is the index after the latest sample of any source, which is known once they have all ended.
+func (r *Replay) dataEnd() (end int64, known bool) {
+	for _, s := range r.sources {
+		if !s.ended() {
+			return 0, false
+		}
+		end = max(end, s.stored.to)
+	}
+	return end, true
+}
+
+// gapAt is the samples and the number of steps that can be skipped from a step on. It takes whole integrations,
+// or the rest of the observation, so that block length has no say in which products are written.
+func (r *Replay) gapAt(number int64) (gap span, steps int64) {
+	timeline := r.observation.Timeline
+	if number%timeline.IntegrationSteps != 0 {
+		return span{}, 0
+	}
+	gap.from = timeline.First(number)
+	quiet := span{0, unknownLength} // around the gap, from the last sample of any source to the next
+	for _, s := range r.sources {
+		quiet.to = min(quiet.to, s.upcoming(r.origin+gap.from)-r.origin)
+		if end := s.stored.to - r.origin; end <= gap.from {
+			quiet.from = max(quiet.from, end)
+		}
+	}
+	gap.to = quiet.to - r.limits.Window
+	if gap.to >= r.length {
+		gap.to = r.length
+	} else {
+		gap.to -= gap.to % timeline.IntegrationSamples()
+	}
+	if gap.empty() || min(quiet.to, r.length)-quiet.from <= r.limits.MaxGap {
+		return span{}, 0
+	}
+	return gap, timeline.StepAt(gap.to-1) + 1 - number
+}
+
+// awaitRelease waits until no more than the latest few steps are unreleased.
+func (r *Replay) awaitRelease(ctx context.Context, latest int) error {
+	for ; len(r.unreleased) > latest; r.unreleased = r.unreleased[1:] {
+		select {
+		case <-r.unreleased[0]:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return ctx.Err()
+}
+
+func (r *Replay) send(ctx context.Context, out chan<- *stages.Block, blocks []*stages.Block) error {
+	released := make(chan struct{})
+	r.unreleased = append(r.unreleased, released)
+	var left atomic.Int64
+	left.Store(int64(len(blocks)))
+	for _, b := range blocks {
+		b.Release = sync.OnceFunc(func() {
+			r.held.Add(-1)
+			if left.Add(-1) == 0 {
+				close(released)
+			}
+		})
+		r.held.Add(1)
+		select {
+		case out <- b:
+		case <-ctx.Done():
+			b.Release()
+			return ctx.Err()
+		}
+	}
+	return nil
+}
+
+func (r *Replay) handOnEvents(event func(flagging.Event)) {
+	for _, s := range r.sources {
+		for _, e := range s.events {
+			r.log.Warn(e.Message, zap.String("kind", e.Kind), zap.Int("station", e.Station), zap.Int("lane", e.Lane))
+			if event != nil {
+				event(e)
+			}
+		}
+		s.events = nil
+	}
+}
+
+// Progress is the bytes read of all files, and their size. It is safe for concurrent use.
+func (r *Replay) Progress() (done, total int64) {
+	for _, s := range r.sources {
+		read, size := s.file.Progress()
+		done, total = done+read, total+size
+	}
+	return done, total
+}
+
+// Held is the number of blocks that have been sent and not released. It is safe for concurrent use.
+func (r *Replay) Held() int { return int(r.held.Load()) }
+
+// Close closes the files. Run must not be running.
+func (r *Replay) Close() {
+	for _, s := range r.sources {
+		if s.file != nil {
+			s.file.Close()
+		}
+	}
+}
