@@ -18,7 +18,8 @@ func (c *Context) NewStream() (*Stream, error) {
 	return s, nil
 }
 
-// Upload copies src to the start of dst. The caller keeps src, unchanged, until the copy is done.
+// Upload copies src to the start of dst. The caller keeps src unchanged until the copy is done. The driver may
+// read it after Upload returns, so it should lie outside Go's heap, and be pinned.
 func (s *Stream) Upload(dst Buffer, src []byte) error {
 	const call = "cuMemcpyHtoDAsync"
 	address, err := s.span(call, dst, len(src))
@@ -28,7 +29,7 @@ func (s *Stream) Upload(dst Buffer, src []byte) error {
 	return s.context.do(call, address, src, len(src), s.handle)
 }
 
-// Download fills dst from the start of src. The caller keeps dst, untouched, until the copy is done.
+// Download fills dst from the start of src. What Upload asks of its host memory holds for dst.
 func (s *Stream) Download(dst []byte, src Buffer) error {
 	const call = "cuMemcpyDtoHAsync"
 	address, err := s.span(call, src, len(dst))
