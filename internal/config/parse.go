@@ -13,16 +13,6 @@ import (
 	"github.com/goccy/go-yaml/token"
 )
 
-// The parser's time and memory grow faster than its input, so these are checked before it runs.
-const (
-	maxFileBytes = 4 << 20
-	maxKeys      = 16384
-	maxKeyBytes  = 128
-	maxBrackets  = 16
-	maxIndent    = 64
-	maxValues    = 1 << 19 // with aliases expanded
-)
-
 type nodeKind int
 
 const (
@@ -64,6 +54,14 @@ func parse(text string, at origin) (root *node, err error) {
 	if text, err = tidy(text, at); err != nil {
 		return nil, err
 	}
+	// Counted on the text, since four million tokens would take seconds to make.
+	marks := 0
+	for _, mark := range []string{"[", "]", "{", "}", ",", "- ", "? ", ": ", "\n"} {
+		marks += strings.Count(text, mark)
+	}
+	if marks > maxValues {
+		return nil, at.errorf("", "holds more than %d items; write long lists as ranges", maxValues)
+	}
 	tokens := lexer.Tokenize(text + "\n")
 	if err := b.checkShape(tokens); err != nil {
 		return nil, err
@@ -91,25 +89,6 @@ func parse(text string, at origin) (root *node, err error) {
 	return b.build(nil, "")
 }
 
-// checkOneDocument works on tokens because the parser silently drops whatever follows an empty document.
-func (b *builder) checkOneDocument(tokens token.Tokens) error {
-	started, ended, directiveLine := false, false, 0
-	for _, t := range tokens {
-		switch {
-		case t.Type == token.CommentType, t.Position.Line == directiveLine:
-		case t.Type == token.DirectiveType && !started:
-			directiveLine = t.Position.Line
-		case t.Type == token.DocumentHeaderType, t.Type == token.DocumentEndType:
-			started, ended = true, started
-		case ended:
-			return b.origin(t).errorf("", "a second YAML document; remove the --- or ... above it")
-		default:
-			started = true
-		}
-	}
-	return nil
-}
-
 // builder turns the parser's tree into nodes.
 type builder struct {
 	at      origin
@@ -130,38 +109,6 @@ func (b *builder) origin(t *token.Token) origin {
 		return b.at
 	}
 	return b.at.onLine(t.Position.Line)
-}
-
-func (b *builder) checkShape(tokens token.Tokens) error {
-	if len(tokens) > maxValues {
-		return b.at.errorf("", "holds more than %d items; write long lists as ranges", maxValues)
-	}
-	brackets, keys := 0, 0
-	for i, t := range tokens {
-		indent := 0
-		switch t.Type {
-		case token.SequenceStartType, token.MappingStartType:
-			brackets++
-		case token.SequenceEndType, token.MappingEndType:
-			brackets = max(0, brackets-1)
-		case token.SequenceEntryType, token.MappingKeyType:
-			indent = t.Position.Column
-		case token.MappingValueType:
-			key := tokens[max(0, i-1)]
-			if keys++; keys > maxKeys || len(key.Value) > maxKeyBytes {
-				return b.origin(t).errorf("", "the limit is %d keys of up to %d bytes each", maxKeys, maxKeyBytes)
-			}
-			if brackets == 0 {
-				indent = key.Position.Column
-			}
-		default:
-		}
-		if brackets > maxBrackets || indent > maxIndent {
-			return b.origin(t).errorf("", "nested too deeply; the limit is %d brackets and %d columns of indentation",
-				maxBrackets, maxIndent)
-		}
-	}
-	return nil
 }
 
 func (b *builder) build(from ast.Node, path string) (*node, error) {

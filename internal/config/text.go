@@ -31,6 +31,7 @@ func toUTF8(data []byte) string {
 func isBinary(r rune) bool { return r < ' ' && r != '\t' && r != '\n' && r != '\r' }
 
 // tidy refuses binary data and indentation by tabs, and drops white space that means nothing but trips the parser.
+// Other tabs become spaces, because the parser would delete them and read 1<tab>6 as 16.
 func tidy(text string, at origin) (string, error) {
 	isJSON := strings.HasPrefix(strings.TrimSpace(text), "{")
 	lines := strings.Split(text, "\n")
@@ -43,7 +44,7 @@ func tidy(text string, at origin) (string, error) {
 		if strings.Contains(indent, "\t") && !isJSON && body != "" && body[0] != '#' {
 			return "", at.onLine(i+1).errorf("", "is indented with a tab; YAML needs spaces")
 		}
-		lines[i] = strings.TrimRight(strings.ReplaceAll(indent, "\t", " ")+body, " \t")
+		lines[i] = strings.TrimRight(strings.ReplaceAll(line, "\t", " "), " ")
 	}
 	return strings.Join(lines, "\n"), nil
 }
