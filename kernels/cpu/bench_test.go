@@ -1,0 +1,64 @@
+package cpu
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/skyledger/skyledger/internal/randomblock"
+	"github.com/skyledger/skyledger/kernels"
+)
+
+// benchmark times step on a backend that has just processed a block, whose last batch it still holds.
+// step returns its work, in the unit given. The flag -cpu sets the threads.
+func benchmark(b *testing.B, shape randomblock.Shape, unit string, step func(*backend, *kernels.Block) float64) {
+	b.Run(fmt.Sprintf("stations=%d/channels=%d", shape.Stations, shape.Channels), func(b *testing.B) {
+		plan := newPlan(b, shape)
+		block := randomblock.Block(plan, randomblock.Options{}, randomblock.Heap)
+		cpu := open(plan, Options{}, &heap{})
+		process(b, cpu, block)
+		b.ReportAllocs()
+		work := 0.0
+		for b.Loop() {
+			work += step(cpu, block)
+		}
+		b.ReportMetric(work/b.Elapsed().Seconds(), unit)
+	})
+}
+
+func BenchmarkFilterBank(b *testing.B) {
+	for _, channels := range []int{1, 64, 256, 1024, 4096} {
+		shape := randomblock.Shape{Stations: 16, Channels: channels, Spectra: 65536 / channels}
+		benchmark(b, shape, "Msamples/s", func(cpu *backend, block *kernels.Block) float64 {
+			t := cpu.tiles[0]
+			cpu.bank.fill(cpu.tiles, block, block.Correlate)
+			return float64(len(cpu.tiles)*t.count*t.channels*shape.Stations) / 1e6
+		})
+	}
+}
+
+func BenchmarkCorrelator(b *testing.B) {
+	for _, shape := range []randomblock.Shape{
+		{Stations: 48, Channels: 64, Spectra: maxTileSpectra},
+		{Stations: 256, Channels: 16, Spectra: maxTileSpectra},
+		{Stations: 256, Channels: 1, Spectra: maxTileSpectra},
+		{Stations: 16, Channels: 4096, Spectra: vector},
+	} {
+		benchmark(b, shape, "GFLOP/s", func(cpu *backend, block *kernels.Block) float64 {
+			cpu.correlator.add(block, cpu.tiles)
+			return float64(4*len(block.Visibilities)*shape.Spectra) / 1e9 // 8 operations a complex product
+		})
+	}
+}
+
+func BenchmarkBlock(b *testing.B) {
+	for _, shape := range []randomblock.Shape{
+		{Stations: 1, Channels: 64, Spectra: 768, Subbands: []int{122}},
+		{Stations: 48, Channels: 64, Spectra: 768},
+		{Stations: 48, Channels: 1, Spectra: 49152},
+	} {
+		benchmark(b, shape, "Msamples/s", func(cpu *backend, block *kernels.Block) float64 {
+			process(b, cpu, block)
+			return float64(shape.Stations*cpu.plan.MaxSubbands()*shape.Spectra*shape.Channels) / 1e6
+		})
+	}
+}

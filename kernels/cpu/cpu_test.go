@@ -1,0 +1,174 @@
+package cpu
+
+import (
+	"fmt"
+	"math"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/skyledger/skyledger/internal/conformance"
+	"github.com/skyledger/skyledger/internal/randomblock"
+	"github.com/skyledger/skyledger/kernels"
+)
+
+// tolerance is the backend's promise. float32 rounds at 6e-8, and no running sum is longer than 128 terms.
+const tolerance = 1e-5
+
+func newPlan(t testing.TB, shape randomblock.Shape) *kernels.Plan {
+	t.Helper()
+	plan, err := randomblock.Plan(shape, 1)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return plan
+}
+
+func mustOpen(t testing.TB, plan *kernels.Plan, threads int) kernels.Backend {
+	t.Helper()
+	b, err := Open(plan, Options{Threads: threads})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return b
+}
+
+func process(t testing.TB, b kernels.Backend, block *kernels.Block) {
+	t.Helper()
+	if err := b.Submit(block); err != nil {
+		t.Fatal(err)
+	}
+	if err := b.Wait(); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestConformance(t *testing.T) {
+	conformance.Run(t, conformance.Backend{
+		Open:      func(t *testing.T, plan *kernels.Plan, _ []byte) kernels.Backend { return mustOpen(t, plan, 3) },
+		Tolerance: tolerance,
+	})
+}
+
+// The thread count also sets the size of a batch, so these shapes are cut differently by each.
+func TestThreadCountDoesNotChangeABit(t *testing.T) {
+	for _, shape := range []randomblock.Shape{
+		{Stations: 9, Channels: 64, Taps: 4, Spectra: 300, Subbands: []int{3}},
+		{Stations: 11, Channels: 1, Pols: 1, Spectra: 9000, Subbands: []int{7}},
+		{Stations: 5, Channels: 1, Spectra: 2 * foldTiles * maxTileSpectra, Subbands: []int{3}},
+		{Stations: 2, Channels: 16, Taps: 1, Spectra: foldTiles*maxTileSpectra + 1, Subbands: []int{2}},
+		{Stations: 2, Channels: 4096, Taps: 2, Spectra: 33},
+	} {
+		plan := newPlan(t, shape)
+		block := randomblock.Block(plan, randomblock.Options{Flagged: true}, randomblock.Heap)
+		process(t, mustOpen(t, plan, 1), block)
+		if _, err := randomblock.Verify(plan, block, tolerance); err != nil {
+			t.Fatalf("%+v: %v", shape, err)
+		}
+		want := slices.Clone(block.Visibilities)
+		for _, threads := range []int{2, 3, 7, 32} {
+			randomblock.Poison(block)
+			process(t, mustOpen(t, plan, threads), block)
+			if !slices.EqualFunc(block.Visibilities, want, func(a, b float32) bool {
+				return math.Float32bits(a) == math.Float32bits(b)
+			}) {
+				t.Errorf("%+v: %d threads differ from one", shape, threads)
+			}
+		}
+	}
+}
+
+// A steady tone rounds the same way at every step, so its error would grow with a plain float32 sum.
+func TestLongBlocksKeepTheirPrecision(t *testing.T) {
+	for _, shape := range []randomblock.Shape{
+		{Stations: 2, Channels: 1, Bits: 16, Spectra: 500_000},
+		{Stations: 2, Channels: 4, Taps: 2, Bits: 16, Spectra: 50_000},
+	} {
+		plan := newPlan(t, shape)
+		block := randomblock.Block(plan, randomblock.Options{Signal: randomblock.Tone}, randomblock.Heap)
+		process(t, mustOpen(t, plan, 0), block)
+		if _, err := randomblock.Verify(plan, block, tolerance); err != nil {
+			t.Errorf("%+v: %v", shape, err)
+		}
+	}
+}
+
+func TestAutocorrelationsAreExactlyHermitian(t *testing.T) {
+	for pols := 1; pols <= 2; pols++ {
+		plan := newPlan(t, randomblock.Shape{Stations: 5, Channels: 8, Spectra: 300, Pols: pols})
+		block := randomblock.Block(plan, randomblock.Options{}, randomblock.Heap)
+		process(t, mustOpen(t, plan, 0), block)
+		size := plan.VisibilityFloats() / plan.Baselines()
+		for station := range plan.Stations {
+			for v := range slices.Chunk(block.Visibilities[kernels.Baseline(station, station)*size:][:size], 2*pols*pols) {
+				if v[0] <= 0 || v[1] != 0 || pols == 2 && (v[7] != 0 || v[2] != v[4] || v[3] != -v[5]) {
+					t.Fatalf("station %d: %v", station, v)
+				}
+			}
+		}
+	}
+}
+
+func TestHeapBytesIsWhatOpenKeeps(t *testing.T) {
+	live := func() float64 {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&stats)
+		return float64(stats.HeapAlloc)
+	}
+	for _, shape := range []randomblock.Shape{
+		{Stations: 76, Channels: 64, Spectra: 768, Subbands: []int{122}},
+		{Stations: 3, Channels: 4096, Spectra: 12},
+		{Stations: 300, Channels: 1, Spectra: 50_000, Subbands: []int{4}},
+	} {
+		plan := newPlan(t, shape)
+		before := live()
+		b := mustOpen(t, plan, 4)
+		kept, want := live()-before, float64(HeapBytes(plan, Options{Threads: 4}))
+		// The allocator rounds each buffer up to a size class or a page.
+		if math.Abs(kept-want) > 0.05*want {
+			t.Errorf("%+v: Open keeps %.0f bytes, and HeapBytes says %.0f", shape, kept, want)
+		}
+		runtime.KeepAlive(b)
+	}
+}
+
+func TestMemoryDoesNotGrowWithTheBlock(t *testing.T) {
+	size := func(spectra, subbands int) int64 {
+		shape := randomblock.Shape{Stations: 76, Channels: 64, Spectra: spectra, Subbands: []int{subbands}}
+		return HeapBytes(newPlan(t, shape), Options{Threads: 16})
+	}
+	if small, large := size(10_000, 1), size(30_000, 122); small != large || large > 64<<20 {
+		t.Errorf("%d bytes for a small block and %d for a large one", small, large)
+	}
+}
+
+func TestOpenRefusesBadPlansAndThreadCounts(t *testing.T) {
+	plan := newPlan(t, randomblock.Shape{Stations: 1, Channels: 1, Spectra: 1})
+	for _, c := range []struct {
+		plan    *kernels.Plan
+		threads int
+		want    string
+	}{{&kernels.Plan{}, 1, "0 stations"}, {plan, -1, "-1 threads"}, {plan, 1025, "1025 threads"}} {
+		o := Options{Threads: c.threads}
+		if _, err := Open(c.plan, o); !strings.Contains(fmt.Sprint(err), c.want) || HeapBytes(c.plan, o) != 0 {
+			t.Errorf("got %v and a budget of %d, want %q and none", err, HeapBytes(c.plan, o), c.want)
+		}
+	}
+}
+
+func TestCallsOutOfOrderAreErrors(t *testing.T) {
+	plan := newPlan(t, randomblock.Shape{Stations: 1, Channels: 1, Spectra: 1})
+	block := randomblock.Block(plan, randomblock.Options{}, randomblock.Heap)
+	if mustOpen(t, plan, 1).Wait() == nil {
+		t.Error("Wait confirmed a block that was never submitted")
+	}
+	b := mustOpen(t, plan, 1)
+	if first, second := b.Submit(block), b.Submit(block); first != nil || second == nil {
+		t.Errorf("two blocks at a depth of one gave %v and %v", first, second)
+	}
+	if err := b.Close(); err != nil || b.Submit(block) == nil {
+		t.Errorf("Close gave %v, or Submit worked after it", err)
+	}
+}

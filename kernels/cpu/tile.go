@@ -1,0 +1,63 @@
+package cpu
+
+import "github.com/skyledger/skyledger/kernels"
+
+const (
+	// vector is the multiple of spectra that inner loops are given, so that none needs a remainder loop.
+	vector = 16
+
+	// maxTileSpectra bounds a float32 running sum. Even if every step rounds the same way, 128 stay within 4e-6.
+	maxTileSpectra = 128
+
+	// maxFFTValues keeps the spectra of one input, 8 bytes a value, in the second-level cache.
+	maxFFTValues = 1 << 15
+)
+
+// tileShape is the layout of a tile: [channel][input][re, im][spectrum], with input = station × pols + pol.
+//
+// Time is innermost, so every inner loop runs along it with one coefficient or twiddle throughout, and is as long
+// for one station or channel as for thousands.
+type tileShape struct {
+	channels int
+	inputs   int // even, since the correlator takes pairs; one added for that stays zero
+	spectra  int // a multiple of vector
+}
+
+func newTileShape(plan *kernels.Plan, bank kernels.FilterBank) tileShape {
+	spectra := min(maxTileSpectra, maxFFTValues/bank.Stride(), bank.MaxSpectra)
+	return tileShape{bank.Channels, roundUp(plan.Stations*plan.Format.Pols, 2), roundUp(spectra, vector)}
+}
+
+func (s tileShape) floats() int { return s.channels * s.inputs * 2 * s.spectra }
+
+// tile is a run of one subband's spectra from all stations. Invalid spectra are zeros, as is the padding.
+type tile struct {
+	tileShape
+	data []float32
+
+	subband int
+	offset  int // of its first spectrum in the block
+	count   int
+}
+
+// padded is the number of spectra that inner loops process.
+func (t *tile) padded() int { return roundUp(t.count, vector) }
+
+// row is one channel of one input.
+func (t *tile) row(channel, input int) row {
+	return rowAt(t.data, channel*t.inputs+input, t.spectra, t.padded())
+}
+
+// row is a planar series of complex values. Both parts have the same length.
+type row struct{ re, im []float32 }
+
+// rowAt returns the first n values of a row of data, which is [row][re, im][pitch].
+func rowAt(data []float32, index, pitch, n int) row {
+	data = data[2*index*pitch:]
+	return row{data[:n], data[pitch:][:n]}
+}
+
+func (r row) clear() {
+	clear(r.re)
+	clear(r.im)
+}
