@@ -130,7 +130,8 @@ func TestEverySpellingOfAValueIsRead(t *testing.T) {
 		equal(t, mustLoad(t, oneStation+"start: "+text).Start.UnixNano(), want)
 	}
 	for text, want := range map[string]IntList{
-		"[1, 5..7]": {1, 5, 6, 7}, "3..1": {3, 2, 1}, "[2*0, 2*1]": {0, 0, 1, 1}, "7": {7}, "[]": nil, `"[1,2]"`: {1, 2},
+		"[1, 5..7]": {1, 5, 6, 7}, "3..1": {3, 2, 1}, "[2*0, 2*1]": {0, 0, 1, 1}, "7": {7}, "[]": nil,
+		`"[1,2]"`: {1, 2},
 	} {
 		equal(t, mustLoad(t, oneStation+"input:\n  subbands: "+text).Input.Subbands, want)
 	}
@@ -159,7 +160,8 @@ func TestPathsStartFromTheConfigButSetsFromTheWorkingDirectory(t *testing.T) {
 }
 
 func TestBareFilesBecomeUniquelyNamedStations(t *testing.T) {
-	c, err := FromFiles([]string{"/x/a.raw.zst", "/y/a.raw", "/a-2", "/b.1.raw", "/c\n.raw", "/.raw"}, []string{"taps=2"})
+	c, err := FromFiles([]string{"/x/a.raw.zst", "/y/a.raw", "/a-2", "/b.1.raw", "/c\n.raw", "/.raw"},
+		[]string{"taps=2"})
 	equal(t, err, nil)
 	var names []string
 	for _, s := range c.Stations {
