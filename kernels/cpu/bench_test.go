@@ -29,9 +29,8 @@ func BenchmarkFilterBank(b *testing.B) {
 	for _, channels := range []int{1, 64, 256, 1024, 4096} {
 		shape := randomblock.Shape{Stations: 16, Channels: channels, Spectra: 65536 / channels}
 		benchmark(b, shape, "Msamples/s", func(cpu *backend, block *kernels.Block) float64 {
-			t := cpu.tiles[0]
 			cpu.bank.fill(cpu.tiles, block, block.Correlate)
-			return float64(len(cpu.tiles)*t.count*t.channels*shape.Stations) / 1e6
+			return float64(len(cpu.tiles)*cpu.tiles[0].count*channels*shape.Stations) / 1e6
 		})
 	}
 }

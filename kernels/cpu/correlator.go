@@ -135,20 +135,21 @@ func (v *products) makeHermitian() {
 }
 
 // correlate sums conj(a) × b over n spectra. Each of a and b starts with a pair: [input][re, im][pitch].
-// Two inputs by two is the largest register tile that fits amd64's scalar registers.
 func correlate(v *products, a, b []float32, pitch, n int) {
-	axr, axi, ayr, ayi := a[:n], a[pitch:][:n], a[2*pitch:][:n], a[3*pitch:][:n]
+	v[0], v[1], v[2], v[3] = correlateInput(a, b, pitch, n)
+	v[4], v[5], v[6], v[7] = correlateInput(a[2*pitch:], b, pitch, n)
+}
+
+// correlateInput takes one input against a pair. Two against two spill amd64's scalar registers, and run slower.
+func correlateInput(a, b []float32, pitch, n int) (xr, xi, yr, yi float32) {
+	ar, ai := a[:n], a[pitch:][:n]
 	bxr, bxi, byr, byi := b[:n], b[pitch:][:n], b[2*pitch:][:n], b[3*pitch:][:n]
-	var xxr, xxi, xyr, xyi, yxr, yxi, yyr, yyi float32
-	for i := range axr {
-		xxr += axr[i]*bxr[i] + axi[i]*bxi[i]
-		xxi += axr[i]*bxi[i] - axi[i]*bxr[i]
-		xyr += axr[i]*byr[i] + axi[i]*byi[i]
-		xyi += axr[i]*byi[i] - axi[i]*byr[i]
-		yxr += ayr[i]*bxr[i] + ayi[i]*bxi[i]
-		yxi += ayr[i]*bxi[i] - ayi[i]*bxr[i]
-		yyr += ayr[i]*byr[i] + ayi[i]*byi[i]
-		yyi += ayr[i]*byi[i] - ayi[i]*byr[i]
+	for i, re := range ar {
+		im := ai[i]
+		xr += re*bxr[i] + im*bxi[i]
+		xi += re*bxi[i] - im*bxr[i]
+		yr += re*byr[i] + im*byi[i]
+		yi += re*byi[i] - im*byr[i]
 	}
-	*v = products{xxr, xxi, xyr, xyi, yxr, yxi, yyr, yyi}
+	return xr, xi, yr, yi
 }

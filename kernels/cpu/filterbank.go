@@ -55,7 +55,9 @@ func (f *filterBank) fill(tiles []tile, block *kernels.Block, spectra kernels.Sp
 	})
 }
 
-func (f *filterBank) fillStation(s *filterScratch, t *tile, block *kernels.Block, spectra kernels.Spectra, station int) {
+func (f *filterBank) fillStation(
+	s *filterScratch, t *tile, block *kernels.Block, spectra kernels.Spectra, station int,
+) {
 	pols, n := f.plan.Format.Pols, t.padded()
 	zeroed := s.zeroed[:0]
 	for i, valid := 0, spectra.Valid[station]; i < n; i++ {
@@ -110,24 +112,20 @@ func store(dst, src row, zeroed []uint8) {
 	}
 }
 
-// fir sets out[i] to the sum over q of taps[q] × in[i+q]. The length of out is a multiple of vector.
+// fir sets out[i] to the sum over q of taps[q] × in[i+q]. Each pass holds four taps in registers.
 func fir(out, in, taps []float32) {
-	for ; len(out) >= 8; out, in = out[8:], in[8:] {
-		var s0, s1, s2, s3, s4, s5, s6, s7 float32
-		x := in
-		// The condition on x always holds: it is there to prove the indices.
-		for q := 0; q < len(taps) && len(x) >= 8; q++ {
-			h := taps[q]
-			s0 += h * x[0]
-			s1 += h * x[1]
-			s2 += h * x[2]
-			s3 += h * x[3]
-			s4 += h * x[4]
-			s5 += h * x[5]
-			s6 += h * x[6]
-			s7 += h * x[7]
-			x = x[1:]
+	clear(out)
+	n := len(out)
+	for ; len(taps) >= 4; taps, in = taps[4:], in[4:] {
+		h0, h1, h2, h3 := taps[0], taps[1], taps[2], taps[3]
+		x0, x1, x2, x3 := in[:n], in[1:][:n], in[2:][:n], in[3:][:n]
+		for i := range out {
+			out[i] += (h0*x0[i] + h1*x1[i]) + (h2*x2[i] + h3*x3[i])
 		}
-		out[0], out[1], out[2], out[3], out[4], out[5], out[6], out[7] = s0, s1, s2, s3, s4, s5, s6, s7
+	}
+	for q, h := range taps {
+		for i, x := range in[q:][:n] {
+			out[i] += h * x
+		}
 	}
 }
