@@ -71,7 +71,8 @@ func TestEveryCallReachesALibraryBuiltFromTheHeader(t *testing.T) {
 	if err != nil {
 		compiler = toolkitFile(t, "bin/*-gcc")
 	}
-	build := exec.CommandContext(t.Context(), compiler, "-shared", "-fPIC", "-I", include, "-o", path, "testdata/standin.c")
+	build := exec.CommandContext(t.Context(), compiler,
+		"-shared", "-fPIC", "-I", include, "-o", path, "testdata/standin.c")
 	if out, err := build.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}
@@ -116,7 +117,8 @@ func roundTrip(t *testing.T, driver *Driver) (Device, Resources, time.Duration) 
 		t.Errorf("version %d, %d of %d bytes free, %v", version, free, total, err)
 	}
 	var failure *Error
-	if _, err := c.Alloc(1 << 44); !errors.As(err, &failure) || *failure != (Error{ErrOutOfMemory, "cuMemAlloc", "", 1 << 44}) {
+	_, err = c.Alloc(1 << 44)
+	if !errors.As(err, &failure) || *failure != (Error{ErrOutOfMemory, "cuMemAlloc", "", 1 << 44}) {
 		t.Errorf("a huge allocation gave %v", err)
 	}
 	_, err = c.LoadModule([]byte(".version 7.0\n.target sm_75\n.address_size 64\nnonsense\n"))

@@ -139,7 +139,8 @@ func TestOnlyCommandsExit(t *testing.T) {
 		for node := range ast.Preorder(file) {
 			if selector, ok := node.(*ast.SelectorExpr); ok {
 				owner, _ := selector.X.(*ast.Ident)
-				if call := owner.String() + "." + selector.Sel.Name; call == "os.Exit" || strings.HasPrefix(call, "log.Fatal") {
+				call := owner.String() + "." + selector.Sel.Name
+				if call == "os.Exit" || strings.HasPrefix(call, "log.Fatal") {
 					t.Errorf("%s calls %s: return an error", name, call)
 				}
 			}

@@ -7,6 +7,7 @@ package output
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/skyledger/skyledger/flagging"
 	"github.com/skyledger/skyledger/stages"
@@ -42,7 +43,7 @@ type Stage struct {
 
 // New allocates the stage's buffers. The stage owns the sinks, but not the ledger.
 func New(o Options) *Stage {
-	return &Stage{options: o, sums: newIntegrator(o.Observation), sinks: append([]VisibilitySink(nil), o.Visibilities...)}
+	return &Stage{options: o, sums: newIntegrator(o.Observation), sinks: slices.Clone(o.Visibilities)}
 }
 
 // HeapBytes is the memory that the stage and an Arrow sink keep for an observation.

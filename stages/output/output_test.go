@@ -41,7 +41,9 @@ func newRig(seed uint64, channels int, integrationSpectra, blockSpectra int64) *
 		Lanes:    [][]int{{2, 0}, {1}},
 		Rate:     stages.Rate{Samples: 1000, Seconds: 1},
 		Timeline: stages.NewTimeline(int64(channels), integrationSpectra, blockSpectra),
-		Plan:     kernels.Plan{Stations: 3, Format: kernels.Format{Pols: 2}, Correlator: kernels.FilterBank{Channels: channels}},
+		Plan: kernels.Plan{
+			Stations: 3, Format: kernels.Format{Pols: 2}, Correlator: kernels.FilterBank{Channels: channels},
+		},
 	}}
 }
 
@@ -161,7 +163,8 @@ func TestMeansWeightsAndLedgerMatchAPlainSum(t *testing.T) {
 			t.Fatalf("seed %d: %d rows, want %d; %d records", seed, len(rows), want, len(r.records))
 		}
 		for n, row := range rows {
-			centre := time.UnixMilli(origin).Add(time.Duration(int64((n/3*2+1)*channels)*spectra) * time.Millisecond / 2)
+			length := time.Duration(int64(channels)*spectra) * time.Millisecond
+			centre := time.UnixMilli(origin).Add(time.Duration(n/3)*length + length/2)
 			if !row.Time.Equal(centre) || row.Subband != n%3 || row.FrequencyHz != float64(n%3+1)*1e8 {
 				t.Fatalf("seed %d: row %d is at %v, subband %d, %g Hz", seed, n, row.Time, row.Subband, row.FrequencyHz)
 			}
@@ -171,7 +174,8 @@ func TestMeansWeightsAndLedgerMatchAPlainSum(t *testing.T) {
 					want = sums[[2]int{n, j}] / count
 				}
 				// The mean is rounded once, to a float32.
-				if math.Abs(float64(got)-want) > 0x1p-23*math.Abs(want) || row.Weight[j/8] != float32(count/float64(spectra)) {
+				if math.Abs(float64(got)-want) > 0x1p-23*math.Abs(want) ||
+					row.Weight[j/8] != float32(count/float64(spectra)) {
 					t.Fatalf("seed %d, row %d, value %d: %g of weight %g, want %g of %g spectra",
 						seed, n, j, got, row.Weight[j/8], want, count)
 				}
@@ -248,7 +252,8 @@ func TestAfterAnErrorProductsAreReleasedAndSinksClosed(t *testing.T) {
 		}
 		last := r.records[len(r.records)-1].Weights[0]
 		if errors.Is(err, broken) && (len(sink.seen) != 1 || len(r.records) != 6 || last.Lost != last.Expected) {
-			t.Errorf("after a sink failed: %d writes, %d records, the last with %+v", len(sink.seen), len(r.records), last)
+			t.Errorf("after a sink failed: %d writes, %d records, the last with %+v",
+				len(sink.seen), len(r.records), last)
 		}
 	}
 }

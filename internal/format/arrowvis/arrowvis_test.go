@@ -71,7 +71,8 @@ func TestLargeIntegrationsAreSplitIntoBoundedBatches(t *testing.T) {
 	check(errors.Join(w.Write(in), w.Close()))
 	rows := must(readAll(path))
 	for i, row := range rows {
-		if len(rows) != 3 || row.Subband != i || !row.Time.Equal(in.Time) || row.Weight[h.WeightFloats()-1] != float32(i) ||
+		if len(rows) != 3 || row.Subband != i || !row.Time.Equal(in.Time) ||
+			row.Weight[h.WeightFloats()-1] != float32(i) ||
 			!slices.Equal(row.Vis, in.Vis[i*h.VisFloats():][:h.VisFloats()]) {
 			t.Errorf("row %d of %d differs", i, len(rows))
 		}

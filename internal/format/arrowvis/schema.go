@@ -37,7 +37,8 @@ func (h Header) WeightFloats() int { return len(h.Stations) * (len(h.Stations) +
 func (h Header) VisFloats() int { return h.WeightFloats() * h.Polarisations * h.Polarisations * 2 }
 
 func (h Header) validate() error {
-	if len(h.Stations) < 1 || h.Channels < 1 || h.Channels > maxRowFloats || h.Polarisations < 1 || h.Polarisations > 2 {
+	if len(h.Stations) < 1 || h.Channels < 1 || h.Channels > maxRowFloats ||
+		h.Polarisations < 1 || h.Polarisations > 2 {
 		return fmt.Errorf("%d stations, %d channels and %d polarisations make no visibilities",
 			len(h.Stations), h.Channels, h.Polarisations)
 	}
@@ -81,7 +82,8 @@ func parseHeader(schema *arrow.Schema) (Header, error) {
 		return Header{}, errors.New("it is an Arrow stream, but not of Skyledger's visibilities")
 	}
 	if version := get("version"); version != formatVersion {
-		return Header{}, fmt.Errorf("its version is %q, and this program reads %s: use a newer one", version, formatVersion)
+		return Header{}, fmt.Errorf("its version is %q, and this program reads %s: use a newer one",
+			version, formatVersion)
 	}
 	h := Header{Observation: get("observation"), Telescope: get("telescope")}
 	for key, into := range map[string]any{
@@ -96,7 +98,8 @@ func parseHeader(schema *arrow.Schema) (Header, error) {
 		return Header{}, err
 	}
 	for i, want := range h.schema().Fields() {
-		if i >= schema.NumFields() || schema.Field(i).Name != want.Name || !arrow.TypeEqual(schema.Field(i).Type, want.Type) {
+		if i >= schema.NumFields() || schema.Field(i).Name != want.Name ||
+			!arrow.TypeEqual(schema.Field(i).Type, want.Type) {
 			return Header{}, fmt.Errorf("its column %d is not %s of type %s", i, want.Name, want.Type)
 		}
 	}

@@ -122,7 +122,8 @@ func (w *Writer) batch(in Integration, from, to int) arrow.Record {
 		return array.MakeFromData(flat(w.schema.Field(column).Type, rows, values))
 	}
 	lists := func(column int, values []float32) arrow.Array {
-		child := []arrow.ArrayData{flat(arrow.PrimitiveTypes.Float32, len(values), arrow.Float32Traits.CastToBytes(values))}
+		raw := arrow.Float32Traits.CastToBytes(values)
+		child := []arrow.ArrayData{flat(arrow.PrimitiveTypes.Float32, len(values), raw)}
 		return array.MakeFromData(array.NewData(w.schema.Field(column).Type, rows, []*memory.Buffer{nil}, child, 0, 0))
 	}
 	return array.NewRecord(w.schema, []arrow.Array{
