@@ -130,7 +130,7 @@ func nextFrame(data []byte, from int) int {
 			return len(data)
 		}
 		from += i
-		if _, ok, _ := frameAt(data, from); ok {
+		if _, ok, _ := frameAt(data, from); ok || string(data[from:]) == endOfStream {
 			return from
 		}
 	}
