@@ -61,9 +61,13 @@ func TestCheckRefusesWhatWouldGoOutOfBounds(t *testing.T) {
 		{": 0 spectra", func(b *kernels.Block, _ *kernels.Input, _ kernels.Mask) { b.Correlate.Count = 0 }},
 		{"71 spectra", func(b *kernels.Block, _ *kernels.Input, _ kernels.Mask) { b.Correlate.Count = 71 }},
 		{"0 masks", func(b *kernels.Block, _ *kernels.Input, _ kernels.Mask) { b.Correlate.Valid = nil }},
-		{"mask of station 1", func(b *kernels.Block, _ *kernels.Input, m kernels.Mask) { b.Correlate.Valid[1] = m[:1] }},
+		{"mask of station 1", func(b *kernels.Block, _ *kernels.Input, m kernels.Mask) {
+			b.Correlate.Valid[1] = m[:1]
+		}},
 		{"mask of station 1", func(_ *kernels.Block, _ *kernels.Input, m kernels.Mask) { m.Set(70, 71) }},
-		{"whole frames", func(_ *kernels.Block, in *kernels.Input, _ kernels.Mask) { in.Frames[1] = make([]byte, frame) }},
+		{"whole frames", func(_ *kernels.Block, in *kernels.Input, _ kernels.Mask) {
+			in.Frames[1] = make([]byte, frame)
+		}},
 		{"whole frames", func(_ *kernels.Block, in *kernels.Input, _ kernels.Mask) {
 			in.Frames = [2][]byte{in.Frames[0][:1], in.Frames[0][1:]}
 		}},

@@ -22,7 +22,8 @@ func Reference(p *Plan, b *Block) []complex128 {
 					continue
 				}
 				for pol := range p.Format.Pols {
-					spectra[station] = append(spectra[station], r.spectrum(station, subband, pol, b.Correlate.First+int64(i)))
+					x := r.spectrum(station, subband, pol, b.Correlate.First+int64(i))
+					spectra[station] = append(spectra[station], x)
 				}
 			}
 			r.correlate(sums[subband*size:], spectra)

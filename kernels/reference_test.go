@@ -64,7 +64,9 @@ func noise(station, pol int, n int64) complex128 {
 
 func TestWhiteNoiseKeepsItsPowerInEveryChannel(t *testing.T) {
 	const spectra, power = 4000, 2 * (201*201 - 1) / 12.0
-	for _, bank := range []kernels.FilterBank{{Channels: 1, Taps: 1}, {Channels: 8, Taps: 1}, {Channels: 16, Taps: 16}} {
+	for _, bank := range []kernels.FilterBank{
+		{Channels: 1, Taps: 1}, {Channels: 8, Taps: 1}, {Channels: 16, Taps: 16},
+	} {
 		bank.MaxSpectra = spectra
 		p, b := observe(t, 1, 1, bank, noise)
 		for c, sum := range reference(t, p, b) {
@@ -88,7 +90,8 @@ func TestAToneLandsInItsChannel(t *testing.T) {
 			for c, sum := range sums {
 				// The filter's stop band is designed for 91 dB, and rounding the tone to 16 bits leaves less.
 				if c != want && !(real(sum) < 1e-9*real(sums[want])) {
-					t.Errorf("%d taps: channel %d has %g of a tone with %g in channel %d", taps, c, sum, sums[want], want)
+					t.Errorf("%d taps: channel %d has %g of a tone with %g in channel %d",
+						taps, c, sum, sums[want], want)
 				}
 			}
 		}
@@ -157,7 +160,8 @@ func TestSamplesDecodeToPlainIntegers(t *testing.T) {
 		p.Format.Bits, p.MaxFrames = c.bits, 2
 		p.Lanes[0] = kernels.Lane{FrameSlots: 2, Slots: [][]int{{1}}}
 		// Sample 0 is the third of slot 1, in the frame that starts the second run.
-		b.Inputs[0] = kernels.Input{First: -6, Frames: [2][]byte{make([]byte, p.FrameBytes(0)), make([]byte, p.FrameBytes(0))}}
+		size := p.FrameBytes(0)
+		b.Inputs[0] = kernels.Input{First: -6, Frames: [2][]byte{make([]byte, size), make([]byte, size)}}
 		copy(b.Inputs[0].Frames[1][(4+2)*len(c.wire):], c.wire)
 		want := []complex128{cmplx.Conj(c.x) * c.x, cmplx.Conj(c.x) * c.y, cmplx.Conj(c.y) * c.x, cmplx.Conj(c.y) * c.y}
 		if got := reference(t, p, b); !slices.Equal(got, want) {
@@ -187,7 +191,9 @@ func TestReferenceMatchesNumpyOnARealRecording(t *testing.T) {
 	for packet := range slices.Chunk(read("2022-06-29T013000.raw"), packetBytes) {
 		in.Frames[0] = append(in.Frames[0], packet[headerBytes:]...)
 	}
-	bank := kernels.FilterBank{Channels: expected.Channels, Taps: expected.Taps, MaxSpectra: packets * 16 / expected.Channels}
+	bank := kernels.FilterBank{
+		Channels: expected.Channels, Taps: expected.Taps, MaxSpectra: packets * 16 / expected.Channels,
+	}
 	valid := kernels.NewMask(bank.MaxSpectra)
 	for m := range bank.MaxSpectra {
 		if start := int(bank.WindowStart(int64(m))); start >= 0 && start+bank.Window() <= packets*16 {

@@ -102,7 +102,8 @@ func (b Backend) taps(t *testing.T) {
 			b.agrees(t, fmt.Sprintf("%dx%d", taps, s.Channels), s, options{Flagged: true})
 		}
 	}
-	b.agrees(t, "longest", shape{Stations: 2, Channels: kernels.MaxChannels, Taps: kernels.MaxTaps, Spectra: 2}, options{})
+	b.agrees(t, "longest",
+		shape{Stations: 2, Channels: kernels.MaxChannels, Taps: kernels.MaxTaps, Spectra: 2}, options{})
 }
 
 func (b Backend) spectra(t *testing.T) {

@@ -38,8 +38,10 @@ func Plan(s Shape, seed uint64) (*kernels.Plan, error) {
 		return nil, fmt.Errorf("%d stations: the limit is 1 to %d", s.Stations, kernels.MaxStations)
 	}
 	p := &kernels.Plan{
-		Stations:   s.Stations,
-		Format:     kernels.Format{Bits: cmp.Or(s.Bits, 8), Pols: cmp.Or(s.Pols, 2), FrameSamples: cmp.Or(s.FrameSamples, 16)},
+		Stations: s.Stations,
+		Format: kernels.Format{
+			Bits: cmp.Or(s.Bits, 8), Pols: cmp.Or(s.Pols, 2), FrameSamples: cmp.Or(s.FrameSamples, 16),
+		},
 		Correlator: kernels.FilterBank{Channels: s.Channels, Taps: cmp.Or(s.Taps, 16), MaxSpectra: s.Spectra},
 	}
 	samples := (s.Spectra-1)*p.Correlator.Stride() + p.Correlator.Window()

@@ -27,7 +27,8 @@ func TestBlocksFitTheirPlanAndBudgetAndUseEveryFreedom(t *testing.T) {
 			Pols: 1 + seed%2, FrameSamples: 4 << (seed % 4), Subbands: []int{1, 3},
 		})
 		taken := 0
-		b := Block(p, Options{Seed: uint64(seed), Lane: seed / 2 % 2, Flagged: true, Dead: []int{2, 3}}, func(n int) []byte {
+		o := Options{Seed: uint64(seed), Lane: seed / 2 % 2, Flagged: true, Dead: []int{2, 3}}
+		b := Block(p, o, func(n int) []byte {
 			taken += n + 64
 			return Heap(n)
 		})
@@ -75,7 +76,8 @@ func TestSignalsHaveTheirLevels(t *testing.T) {
 		const spectra = 8000
 		p := newPlan(t, Shape{Stations: 2, Channels: 1, Pols: 1, Bits: bits, Spectra: spectra})
 		full := math.Ldexp(1, bits-1)
-		for signal, want := range map[Signal]float64{Faint: 2.0 / 16, Tone: (full - 1) * (full - 1), Constant: 2 * full * full} {
+		powers := map[Signal]float64{Faint: 2.0 / 16, Tone: (full - 1) * (full - 1), Constant: 2 * full * full}
+		for signal, want := range powers {
 			got := real(kernels.Reference(p, Block(p, Options{Signal: signal}, Heap))[0]) / spectra
 			// Rounding a 4-bit tone moves its power by up to a fifth.
 			if math.Abs(got/want-1) > 0.21 {

@@ -164,7 +164,7 @@ func (s *sky) receive(
 		}
 	default:
 		for i, source := range s.noise[sample*pols:][:len(values)] {
-			values[i] = gains[i&(pols-1)&1]*source + complex(0.3*full, 0)*square(random.next())
+			values[i] = gains[i&(pols-1)]*source + complex(0.3*full, 0)*square(random.next())
 		}
 	}
 	return random

@@ -101,7 +101,8 @@ func TestAutocorrelationsAreExactlyHermitian(t *testing.T) {
 		process(t, mustOpen(t, plan, 0), block)
 		size := plan.VisibilityFloats() / plan.Baselines()
 		for station := range plan.Stations {
-			for v := range slices.Chunk(block.Visibilities[kernels.Baseline(station, station)*size:][:size], 2*pols*pols) {
+			auto := block.Visibilities[kernels.Baseline(station, station)*size:][:size]
+			for v := range slices.Chunk(auto, 2*pols*pols) {
 				if v[0] <= 0 || v[1] != 0 || pols == 2 && (v[7] != 0 || v[2] != v[4] || v[3] != -v[5]) {
 					t.Fatalf("station %d: %v", station, v)
 				}
