@@ -1,6 +1,8 @@
 package arrowvis
 
 import (
+	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -109,13 +111,27 @@ func open(path string) (*reader, error) {
 	return r, nil
 }
 
-func (r *reader) readHeader() (err error) {
-	var marker [4]byte
-	if _, err := r.file.ReadAt(marker[:], 0); err != nil && !errors.Is(err, io.EOF) {
+// peek checks the marker and the length that open the next message, which the library would trust.
+func (r *reader) peek() error {
+	var prefix [8]byte
+	n, err := io.NewSectionReader(r.file, r.offset, r.size-r.offset).ReadAt(prefix[:], 0)
+	switch {
+	case n == 0 || err != nil && !errors.Is(err, io.EOF):
 		return err
+	case !bytes.HasPrefix([]byte{0xff, 0xff, 0xff, 0xff}, prefix[:min(n, 4)]):
+		return errors.New("it is damaged, or not an Arrow IPC stream")
+	case int64(len(prefix))+int64(binary.LittleEndian.Uint32(prefix[4:])) > r.size-r.offset:
+		return ErrCut
 	}
-	if marker != [4]byte{0xff, 0xff, 0xff, 0xff} {
-		return errors.New("it is empty or not an Arrow IPC stream")
+	return nil
+}
+
+func (r *reader) readHeader() (err error) {
+	if r.size == 0 {
+		return errors.New("it is empty")
+	}
+	if err := r.peek(); err != nil {
+		return err
 	}
 	if r.stream, err = ipc.NewReader(r, ipc.WithAllocator(r)); err != nil {
 		return err
@@ -126,11 +142,13 @@ func (r *reader) readHeader() (err error) {
 
 // next returns the rows of one batch, or io.EOF.
 func (r *reader) next() ([]Row, error) {
-	start := r.offset
+	if err := r.peek(); err != nil {
+		return nil, err
+	}
 	switch {
 	case r.stream.Next():
 		return r.rows(r.stream.Record())
-	case r.exhausted && r.offset > start:
+	case r.exhausted:
 		return nil, ErrCut
 	case r.stream.Err() != nil:
 		return nil, r.stream.Err()
