@@ -75,6 +75,12 @@ func BenchmarkNight(b *testing.B) {
 		must(b, err)
 		size += info.Size()
 	}
+	// Without its end, a segment's totals are not trusted: the extra work of a killed or running observation.
+	data := readSegment(b, out.dir, 0)
+	putSegment(b, out.dir, 0, data[:len(data)-len(endOfStream)])
+	began = time.Now()
+	summarize(b, out.dir)
+	b.ReportMetric(float64(time.Since(began).Milliseconds()), "unfinished-ms")
 	b.ReportMetric(float64(size)/float64(blocks), "bytes/block")
 	b.ReportMetric(float64(writing.Microseconds())/float64(blocks), "write-µs/block")
 }
