@@ -47,7 +47,8 @@ func TestStepsTileIntegrationsInWholeSpectra(t *testing.T) {
 		for step := range 3 * line.IntegrationSteps {
 			from, to := line.First(step), line.First(step+1)
 			switch {
-			case from%stride != 0 || to <= from || to-from > line.MaxStepSamples() || line.MaxStepSamples() > most*stride:
+			case from%stride != 0 || to <= from,
+				to-from > line.MaxStepSamples() || line.MaxStepSamples() > most*stride:
 				t.Fatalf("%+v: step %d is [%d, %d)", line, step, from, to)
 			case line.StepAt(from) != step || line.StepAt(to-1) != step:
 				t.Fatalf("%+v: StepAt disagrees with step %d, [%d, %d)", line, step, from, to)

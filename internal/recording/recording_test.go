@@ -71,8 +71,8 @@ func TestRealRecordingsHaveTheirKnownStartsAndPowers(t *testing.T) {
 		"tRSP.in_8bit":                          {264354728823424, 32, [2]float64{71.8781, 14.1829}},
 	} {
 		s := inspect(t, testenv.Shared(t, "data/lofar/"+name))
-		if s.StartTime != lofar.Rate(200).Time(c.first).Format(recording.TimeLayout) || s.SamplesPerStream != c.samples ||
-			len(s.Warnings) > 0 || (c.samples == 4096 && s.StationID != 214) {
+		if s.StartTime != lofar.Rate(200).Time(c.first).Format(recording.TimeLayout) ||
+			s.SamplesPerStream != c.samples || len(s.Warnings) > 0 || (c.samples == 4096 && s.StationID != 214) {
 			t.Errorf("%s: %+v", name, s)
 		}
 		var power [2]float64

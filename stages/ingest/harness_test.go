@@ -114,7 +114,9 @@ func replay(t testing.TB, o ingest.Options, check func(*stages.Block)) totals {
 			b.Release()
 			held = nil
 		}
-		if lane == len(plan.Lanes)-1 {
+		if record.Outcome == flagging.Skipped {
+			release(0)
+		} else if lane == len(plan.Lanes)-1 {
 			release((o.Depth - 1) * len(plan.Lanes))
 		}
 	}

@@ -23,7 +23,8 @@ type sent struct {
 }
 
 // arrivals makes one source's packets: lost, repeated, in shifting phases, damaged, and shuffled within the window.
-func arrivals(random *rand.Rand, count int, window int64, payloadBytes int) []sent {
+// Either its clock jumps forwards once, or some packets are late.
+func arrivals(random *rand.Rand, count int, window, jump int64, payloadBytes int) []sent {
 	type delayed struct {
 		sent
 		at int64
@@ -31,8 +32,11 @@ func arrivals(random *rand.Rand, count int, window int64, payloadBytes int) []se
 	var list []delayed
 	trouble := []float64{0, 0.001, 0.02, 0.2}[random.IntN(4)]
 	happens := func(scale float64) bool { return random.Float64() < trouble*scale }
+	ahead := jump
 	for index := base + random.Int64N(300); len(list) < count; index += 16 {
 		switch {
+		case ahead > 0 && len(list) >= 40:
+			index, ahead = index+ahead+random.Int64N(16), 0
 		case happens(1):
 			index += 16 * random.Int64N(20)
 		case happens(0.2):
@@ -52,7 +56,7 @@ func arrivals(random *rand.Rand, count int, window int64, payloadBytes int) []se
 		if happens(0.3) {
 			packets = append(packets, sent{index: p.index + (random.Int64N(2)*2-1)<<40, wild: true, payload: p.payload})
 		}
-		if packets = append(packets, p.sent); i > 40 && happens(0.3) {
+		if packets = append(packets, p.sent); jump == 0 && i > 40 && happens(0.3) {
 			packets = append(packets, sent{index: list[i-40].index - window - 1, payload: p.payload})
 		}
 	}
@@ -125,7 +129,8 @@ func (m *model) flags(b *stages.Block, station int, s shape) (flags []flagging.F
 	for _, cause := range []flagging.Cause{flagging.Missing, flagging.Invalid} {
 		f := flagging.Flag{Station: station, Cause: cause}
 		for i := range b.Record.Samples {
-			if index := b.Origin + b.Record.First + i; m.cells[index] != nil || m.invalid[index] != (cause == flagging.Invalid) {
+			index := b.Origin + b.Record.First + i
+			if m.cells[index] != nil || m.invalid[index] != (cause == flagging.Invalid) {
 				continue
 			}
 			f.Samples += int64(s.slots)
@@ -185,9 +190,14 @@ func compareWithModel(t *testing.T, seed uint64) {
 	if s.bank.Channels > 1 {
 		s.bank.Taps += random.IntN(min(16, 8192/s.bank.Channels))
 	}
-	s.bank.MaxSpectra, s.integration = 1+random.IntN(2+600/s.bank.Channels), 1+random.Int64N(int64(4+2000/s.bank.Channels))
+	s.bank.MaxSpectra = 1 + random.IntN(2+600/s.bank.Channels)
+	s.integration = 1 + random.Int64N(int64(4+2000/s.bank.Channels))
 	o, window := s.options(), []int64{0, 7, 16, 100, 1000}[random.IntN(5)]
 	o.ReorderWindow, o.Depth = o.Observation.Rate.Duration(window), 1+random.IntN(4)
+	var jump int64
+	if seed%4 == 1 {
+		jump, o.MaxGap = 20000+random.Int64N(5000), o.Observation.Rate.Duration(12000)
+	}
 
 	models := make([][]*model, s.stations)
 	counts := make([]flagging.Packets, s.stations)
@@ -196,7 +206,7 @@ func compareWithModel(t *testing.T, seed uint64) {
 		var paths []string
 		for range s.lanes {
 			beamlets := s.slots + random.IntN(2)
-			packets := arrivals(random, 60+random.IntN(100)+s.bank.Window()/8, window, beamlets*8*s.bits)
+			packets := arrivals(random, 60+random.IntN(100)+s.bank.Window()/8, window, jump, beamlets*8*s.bits)
 			var data []byte
 			for _, p := range packets {
 				h := lofar.NewHeader(p.index, s.clock, s.bits, beamlets)
@@ -229,10 +239,13 @@ func compareWithModel(t *testing.T, seed uint64) {
 		valid := 0
 		for station := range models {
 			flags = append(flags, models[station][b.Work.Lane].flags(b, station, s)...)
-			valid += models[station][b.Work.Lane].checkSpectra(t, b, station, s)
+			if b.Record.Outcome != flagging.Skipped {
+				valid += models[station][b.Work.Lane].checkSpectra(t, b, station, s)
+			}
 		}
-		if !reflect.DeepEqual(flags, b.Record.Flags) || (valid == 0) != (b.Record.Outcome == flagging.Empty) ||
-			int64(b.Work.Correlate.Count) != b.Record.Samples/int64(s.bank.Channels) {
+		whole := int64(b.Work.Correlate.Count) == b.Record.Samples/int64(s.bank.Channels)
+		if !reflect.DeepEqual(flags, b.Record.Flags) || (valid == 0) != (b.Record.Outcome != "") ||
+			whole == (b.Record.Outcome == flagging.Skipped) {
 			t.Fatalf("%+v, want flags %+v and %d valid spectra", b.Record, flags, valid)
 		}
 		b.Work.Visibilities = visibilities

@@ -95,7 +95,7 @@ func (o Options) validate(ringBytes int) error {
 	case o.Depth < 1:
 		return fmt.Errorf("a depth of %d time steps: it must be at least 1", o.Depth)
 	case o.Duration < 0 || o.ReorderWindow < 0 || o.MaxGap <= 0:
-		return errors.New("the duration and the reorder window must not be negative, and the longest gap must be positive")
+		return errors.New("the duration and reorder window cannot be negative, and the longest gap must be positive")
 	case o.Duration > 0 && o.Observation.Rate.Count(o.Duration) == 0:
 		return fmt.Errorf("a duration of %v is less than one sample: lengthen it", o.Duration)
 	case !o.Start.IsZero() && (o.Start.Unix() < 0 || o.Start.Year() > 9999):
@@ -103,7 +103,7 @@ func (o Options) validate(ringBytes int) error {
 	case plan.Format.FrameSamples > maxFrameSamples:
 		return fmt.Errorf("%d samples in a frame: the limit is %d", plan.Format.FrameSamples, maxFrameSamples)
 	case plan.MaxFrames < MaxFrames(o.Observation):
-		return fmt.Errorf("the plan allows %d frames in a block, which needs %d", plan.MaxFrames, MaxFrames(o.Observation))
+		return fmt.Errorf("the plan allows %d frames, and a block needs %d", plan.MaxFrames, MaxFrames(o.Observation))
 	case int64(ringBytes) < RingBytes(o):
 		return fmt.Errorf("a ring of %d bytes, where %d are needed", ringBytes, RingBytes(o))
 	case len(o.Sources) != plan.Stations:

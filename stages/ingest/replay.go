@@ -35,16 +35,24 @@ type Replay struct {
 }
 
 // Run sends every block in order, and closes out. It calls event, which may be nil, from its own goroutine.
-// It may be called once, and does not wait for the last blocks to be released.
+// It may be called once, and does not wait for the last blocks to be released. After a skipped step, it goes on
+// only when that and all earlier blocks have been released.
 func (r *Replay) Run(ctx context.Context, out chan<- *stages.Block, event func(flagging.Event)) error {
 	defer close(out)
+	mayHold := r.options.Depth - 1
 	for number := int64(0); r.observation.Timeline.First(number) < r.length; {
+		if err := r.awaitRelease(ctx, mayHold); err != nil {
+			return err
+		}
 		blocks, err := r.nextBlocks(ctx, number)
 		r.handOnEvents(event)
 		if err != nil {
 			return err
 		}
-		number += blocks[0].Record.Steps
+		number, mayHold = number+blocks[0].Record.Steps, r.options.Depth-1
+		if blocks[0].Record.Outcome == flagging.Skipped {
+			mayHold = 0 // frames after a gap may fall anywhere in a ring, so nothing may still be reading it
+		}
 		if err := r.send(ctx, out, blocks); err != nil {
 			return err
 		}
@@ -56,10 +64,6 @@ func (r *Replay) Run(ctx context.Context, out chan<- *stages.Block, event func(f
 func (r *Replay) nextBlocks(ctx context.Context, number int64) ([]*stages.Block, error) {
 	blocks := make([]*stages.Block, len(r.feeds))
 	if gap, steps := r.gapAt(number); steps > 1 {
-		// Frames after the gap may fall anywhere in a ring, so no earlier block may still be reading it.
-		if err := r.awaitRelease(ctx, 0); err != nil {
-			return nil, err
-		}
 		for _, s := range r.sources {
 			if s.stored.to <= r.origin+gap.from {
 				s.ring.rephase()
@@ -69,9 +73,6 @@ func (r *Replay) nextBlocks(ctx context.Context, number int64) ([]*stages.Block,
 			blocks[lane] = r.skip(number, steps, lane, gap)
 		}
 		return blocks, nil
-	}
-	if err := r.awaitRelease(ctx, r.options.Depth-1); err != nil {
-		return nil, err
 	}
 	step, err := r.fill(ctx, number)
 	if err != nil {

@@ -96,7 +96,8 @@ func TestTroubleIsAccountedForAndReported(t *testing.T) {
 		},
 		"junk": {
 			data:   littered,
-			length: 3200, invalid: 800, packets: flagging.Packets{Invalid: 50, JunkBytes: 200}, events: events{"junk": 10},
+			length: 3200, invalid: 800, packets: flagging.Packets{Invalid: 50, JunkBytes: 200},
+			events: events{"junk": 10},
 		},
 		"cut file": {data: before[:len(before)-1], length: 1584, events: events{"cut_file": 1}},
 		"corrupt zstd": {
@@ -127,7 +128,8 @@ func TestTroubleIsAccountedForAndReported(t *testing.T) {
 
 func TestOneStationsGapIsNotSkippedWhileAnotherHasData(t *testing.T) {
 	o := plain(2).options(
-		[]string{save(t, slices.Concat(stream(base, 100), stream(base+32000, 100)))}, []string{save(t, stream(base, 2100))})
+		[]string{save(t, slices.Concat(stream(base, 100), stream(base+32000, 100)))},
+		[]string{save(t, stream(base, 2100))})
 	o.MaxGap = 10 * time.Millisecond
 	sum := replay(t, o, nil)
 	if !slices.Equal(sum.flagged[flagging.Missing], []int64{30400, 0}) || sum.events["clock_jump"] != 1 {

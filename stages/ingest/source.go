@@ -73,7 +73,8 @@ func fits(info format.Info, o *stages.Observation, lane int) error {
 		return fmt.Errorf("it has %d-bit samples, not %d-bit: all sources need the same mode",
 			info.Format.Bits, o.Plan.Format.Bits)
 	case info.Slots < slots:
-		return fmt.Errorf("its packets hold %d beamlets, and lane %d needs %d: list fewer subbands", info.Slots, lane, slots)
+		return fmt.Errorf("its packets hold %d beamlets, and lane %d needs %d: list fewer subbands",
+			info.Slots, lane, slots)
 	}
 	return nil
 }
