@@ -12,7 +12,7 @@ type Block struct {
 	Correlate Spectra
 
 	// Visibilities receives sums over the block, not means: [subband][baseline][channel][product][re, im].
-	// The backend writes all of it, and never reads it.
+	// The backend writes all of it, whatever it held.
 	Visibilities []float32
 }
 

@@ -71,6 +71,14 @@ func (p *Plan) MaxSubbands() int {
 	return most
 }
 
+// Work estimates the floating-point operations of the largest block, and the bytes of its frames and results.
+func (p *Plan) Work() (operations, bytes float64) {
+	bank, inputs := p.Correlator, float64(p.Stations*p.Format.Pols)
+	samples := float64(p.MaxSubbands()) * float64(bank.MaxSpectra*bank.Stride()) * inputs
+	operations = samples * (float64(4*bank.Taps+5*bits.Len(uint(bank.Stride()))) + 4*inputs)
+	return operations, samples*float64(p.Format.Bits)/4 + 4*float64(p.MaxSubbands())*float64(p.VisibilityFloats())
+}
+
 // Validate reports the first thing in the plan that no backend could run.
 func (p *Plan) Validate() error {
 	switch f := p.Format; {
@@ -110,8 +118,9 @@ func (p *Plan) validateLane(index int) error {
 			}
 		}
 	}
-	if size := p.MaxFrames * p.FrameBytes(index); size > MaxStationBytes {
-		return fmt.Errorf("a block holds %d bytes of each station, and the limit is %d: shorten the blocks",
+	frame := float64(lane.FrameSlots) * float64(p.Format.FrameSamples) * float64(p.Format.Pols*p.Format.Bits) / 4
+	if size := float64(p.MaxFrames) * frame; size > MaxStationBytes {
+		return fmt.Errorf("a block holds %.0f bytes of each station, and the limit is %d: shorten the blocks",
 			size, MaxStationBytes)
 	}
 	return nil

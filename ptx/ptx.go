@@ -3,7 +3,7 @@ package ptx
 
 import "embed"
 
-//go:embed *
+//go:embed *.ptx
 var files embed.FS
 
 // Variant is all the kernels, compiled for one compute capability and up.

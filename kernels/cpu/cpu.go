@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"time"
 
 	"github.com/skyledger/skyledger/kernels"
 )
@@ -66,6 +67,8 @@ type backend struct {
 	correlator *correlator
 	tiles      []tile // room for one batch
 	pending    bool
+
+	filtering, correlating time.Duration // in the latest block
 }
 
 func open(plan *kernels.Plan, o Options, h *heap) *backend {
@@ -107,6 +110,7 @@ func (b *backend) Submit(block *kernels.Block) error {
 	if err := b.plan.Check(block); err != nil {
 		return err
 	}
+	b.filtering, b.correlating = 0, 0
 	length := b.bank.shape.spectra
 	perSubband := ceilDiv(block.Correlate.Count, length)
 	total := b.plan.Lanes[block.Lane].Subbands() * perSubband
@@ -117,8 +121,11 @@ func (b *backend) Submit(block *kernels.Block) error {
 			t.subband, t.offset = (first+i)/perSubband, (first+i)%perSubband*length
 			t.count = min(length, block.Correlate.Count-t.offset)
 		}
+		start := time.Now()
 		b.bank.fill(batch, block, block.Correlate)
+		filled := time.Now()
 		b.correlator.add(block, batch)
+		b.filtering, b.correlating = b.filtering+filled.Sub(start), b.correlating+time.Since(filled)
 	}
 	b.pending = true
 	return nil
@@ -130,6 +137,14 @@ func (b *backend) Wait() error {
 	}
 	b.pending = false
 	return nil
+}
+
+func (b *backend) Trace(block *kernels.Block) ([]kernels.Timing, error) {
+	if err := b.Submit(block); err != nil {
+		return nil, err
+	}
+	timings := []kernels.Timing{{Kernel: "filter_bank", Elapsed: b.filtering}, {Kernel: "correlate", Elapsed: b.correlating}}
+	return timings, b.Wait()
 }
 
 func (b *backend) Close() error {

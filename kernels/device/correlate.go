@@ -1,0 +1,28 @@
+package device
+
+import (
+	"github.com/skyledger/skyledger/cuda"
+)
+
+// These mirror correlate.cu.
+const (
+	correlateKernel     = "correlate"
+	correlateThreads    = 512
+	correlateTileInputs = 128
+	correlateStageBytes = 32 << 10
+)
+
+func correlateSharedBytes(variant string) int {
+	if variant == "sm75" {
+		return 2 * correlateStageBytes
+	}
+	return 3 * correlateStageBytes
+}
+
+// correlate sums the spectra of a batch of subbands into visibilities, undoing the filter bank's scale.
+func (b *backend) correlate(visibilities cuda.Buffer, subbands, spectra int, scale float32) error {
+	p := b.plan
+	side := ceilDiv(p.Stations*p.Format.Pols, correlateTileInputs)
+	return b.launch(correlateKernel, cuda.Dim{X: side * (side + 1) / 2, Y: p.Correlator.Channels, Z: subbands},
+		visibilities, b.spectra, int32(p.Stations), int32(p.Format.Pols), int32(chunks(spectra)), 1/(scale*scale))
+}
