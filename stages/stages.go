@@ -3,6 +3,8 @@
 package stages
 
 import (
+	"time"
+
 	"github.com/skyledger/skyledger/flagging"
 	"github.com/skyledger/skyledger/kernels"
 )
@@ -37,6 +39,9 @@ type Block struct {
 	// Record is the account so far. Ingest leaves its outcome unset if a backend is to run, and otherwise
 	// makes it Empty or Skipped.
 	Record flagging.Block
+
+	// Expires, unless zero, is when the block must stop waiting for a backend, because ingest needs its frames.
+	Expires time.Time
 
 	// Release gives the frames back to ingest. The GPU stage calls it once, when no worker will need them.
 	Release func()

@@ -1,0 +1,87 @@
+// Package worker runs a backend in a child process: this same binary, on shared memory. Requests and replies
+// are gob values on a socket. Both ends are always the same build, so the protocol has no version.
+package worker
+
+import (
+	"github.com/skyledger/skyledger/internal/shm"
+	"github.com/skyledger/skyledger/kernels"
+)
+
+// The descriptors that a worker inherits.
+const (
+	socketFD = 3
+	memoryFD = 4
+)
+
+// argument is the whole command line of a worker.
+const argument = "__backend"
+
+// Setup says what a worker is to run.
+type Setup struct {
+	Plan     *kernels.Plan
+	Backend  string // "cuda" or "cpu"
+	Device   int
+	Threads  int  // of the CPU backend; 0 takes all cores
+	Portable bool // no tuned kernels
+	MaxBatch int  // subbands; 0 leaves it to the backend
+}
+
+// Request is an order to a worker. Exactly one of Open and Job is set.
+type Request struct {
+	// Open asks for a backend. After a fault it asks again, on the same context unless Rebuild is set.
+	Open    *Setup
+	Rebuild bool
+
+	Job *Job
+}
+
+// Job is a block, with its memory as extents.
+type Job struct {
+	Block        kernels.Block // without frames or results
+	Frames       [][2]shm.Extent
+	Visibilities shm.Extent
+
+	Drill kernels.Drill // a fault to cause first
+	Trace bool          // wait for each kernel, so that a fault names it
+}
+
+// NewJob describes a block whose memory is all in an arena.
+func NewJob(block kernels.Block, arena *shm.Arena) *Job {
+	job := &Job{Block: block, Visibilities: arena.Extent(shm.Bytes(block.Visibilities))}
+	job.Block.Inputs, job.Block.Visibilities = make([]kernels.Input, len(block.Inputs)), nil
+	for i, in := range block.Inputs {
+		job.Block.Inputs[i].First = in.First
+		job.Frames = append(job.Frames, [2]shm.Extent{arena.Extent(in.Frames[0]), arena.Extent(in.Frames[1])})
+	}
+	return job
+}
+
+// Resolve gives the job's block its memory back.
+func (j *Job) Resolve(arena *shm.Arena) *kernels.Block {
+	for i, runs := range j.Frames {
+		j.Block.Inputs[i].Frames = [2][]byte{arena.Slice(runs[0]), arena.Slice(runs[1])}
+	}
+	j.Block.Visibilities = shm.Floats(arena.Slice(j.Visibilities))
+	return &j.Block
+}
+
+// Kind is a kind of reply.
+type Kind int
+
+// The kinds of reply.
+const (
+	Ready  Kind = iota // the backend is open, has passed its self-test, and touches no memory of an earlier job
+	Firing             // the drill of Block is about to fire
+	Done               // Block's results are whole
+	Failed             // the worker has dropped its jobs, and ignores more until it is asked to open again
+	Exited             // the process has been reaped; always the last reply
+)
+
+// Reply is news from a worker. One that dies gives Failed and then Exited.
+type Reply struct {
+	Generation int // set by the receiving side
+	Kind       Kind
+	Block      int64
+	Info       kernels.Info   // with Ready
+	Fault      *kernels.Fault // with Failed
+}

@@ -1,0 +1,213 @@
+package gpu
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/skyledger/skyledger/internal/worker"
+	"github.com/skyledger/skyledger/kernels"
+)
+
+const (
+	backendCUDA = "cuda"
+	backendCPU  = "cpu"
+)
+
+// process is a worker as the stage sees it.
+type process interface {
+	Send(worker.Request)
+	Kill()
+}
+
+type state int
+
+const (
+	opening state = iota
+	ready
+	dying
+	stuck // killed, and not reaped in time
+)
+
+// member is one worker process.
+type member struct {
+	generation int
+	process    process
+	setup      worker.Setup
+	info       kernels.Info
+
+	state    state
+	progress time.Time // when it entered its state, finished a block, or got one while idle
+	strikes  int       // real faults since its last good block
+	drill    *firing
+
+	// held are result buffers that it may still write to, until it is ready again or reaped.
+	held [][]byte
+}
+
+// firing is a drill that a worker has set off.
+type firing struct {
+	kind  kernels.Drill
+	block int64
+	time  time.Time
+}
+
+func (m *member) isReady() bool { return m != nil && m.state == ready }
+
+func (m *member) enter(state state) { m.state, m.progress, m.drill = state, time.Now(), nil }
+
+func (m *member) quarantine(it *item) {
+	m.held = append(m.held, it.buffer)
+	it.buffer, it.running, it.drill = nil, false, ""
+}
+
+// reopen asks a living worker for a new backend.
+func (m *member) reopen(rebuild bool) {
+	m.enter(opening)
+	setup := m.setup
+	m.process.Send(worker.Request{Open: &setup, Rebuild: rebuild})
+}
+
+// crew is the workers. Only the active one is given blocks. A probe tries a card that was set aside.
+type crew struct {
+	active, standby, probe *member
+
+	members     map[int]*member // by generation, until they are reaped
+	generations int
+	replies     chan worker.Reply
+}
+
+func newCrew() crew { return crew{members: map[int]*member{}, replies: make(chan worker.Reply, 64)} }
+
+// retire kills a worker, if there is one.
+func (c *crew) retire(m *member) {
+	if m == nil {
+		return
+	}
+	for _, role := range []**member{&c.active, &c.standby, &c.probe} {
+		if *role == m {
+			*role = nil
+		}
+	}
+	m.enter(dying)
+	m.process.Kill()
+}
+
+func (c *crew) anyIs(state state) bool {
+	for _, m := range c.members {
+		if m.state == state {
+			return true
+		}
+	}
+	return false
+}
+
+// staff fills the empty roles.
+func (s *Stage) staff(due *agenda) {
+	if s.probe.isReady() && len(s.running()) == 0 {
+		s.restoreCard()
+	}
+	if s.active == nil {
+		s.active, s.standby = s.standby, nil
+	}
+	// A dying worker still holds its memory, and in exclusive mode the whole card.
+	if s.fatal != nil || s.anyIs(dying) {
+		return
+	}
+	if s.active == nil && s.backend != "" && due.reached(s.notBefore) {
+		s.hire(&s.active, s.backend)
+	}
+	if s.aside && s.probe == nil && !s.anyIs(stuck) && due.reached(s.spareAt) {
+		s.hire(&s.probe, backendCUDA)
+	}
+	if !s.aside && s.standby == nil && s.active.isReady() && !s.o.NoStandby && due.reached(s.spareAt) {
+		s.hire(&s.standby, s.backend)
+	}
+}
+
+func (s *Stage) hire(role **member, backend string) {
+	s.generations++
+	m := &member{generation: s.generations, setup: worker.Setup{
+		Plan: s.o.Plan, Backend: backend, Device: s.o.Device, Threads: s.o.Threads, Portable: s.portable}}
+	reply := func(r worker.Reply) {
+		r.Generation = m.generation
+		s.replies <- r
+	}
+	var err error
+	if m.process, err = s.o.spawn(reply); err != nil {
+		m.process = stillborn{}
+		go func() {
+			reply(worker.Reply{Kind: worker.Failed, Fault: &kernels.Fault{Name: "WORKER_NOT_STARTED", Message: err.Error()}})
+			reply(worker.Reply{Kind: worker.Exited})
+		}()
+	}
+	*role, s.members[m.generation] = m, m
+	m.reopen(false)
+}
+
+// stillborn stands in for a process that could not be started, so that it fails as any other does.
+type stillborn struct{}
+
+func (stillborn) Send(worker.Request) {}
+func (stillborn) Kill()               {}
+
+// hear acts on a reply. From a worker that was retired, only its exit counts.
+func (s *Stage) hear(reply worker.Reply) {
+	m := s.members[reply.Generation]
+	switch {
+	case reply.Kind == worker.Exited:
+		s.unquarantine(m)
+		delete(s.members, m.generation)
+	case m.state == dying || m.state == stuck:
+	case reply.Kind == worker.Failed:
+		s.fail(m, reply.Fault)
+	case reply.Kind == worker.Ready:
+		s.unquarantine(m)
+		s.welcome(m, reply.Info)
+	case m != s.active:
+	case reply.Kind == worker.Done:
+		s.confirm(reply.Block)
+	case reply.Kind == worker.Firing:
+		drills := s.drills[reply.Block]
+		m.drill = &firing{drills[0], reply.Block, time.Now()}
+		if s.drills[reply.Block] = drills[1:]; len(drills) == 1 {
+			delete(s.drills, reply.Block)
+		}
+	}
+}
+
+func (s *Stage) unquarantine(m *member) {
+	for _, buffer := range m.held {
+		s.o.Results.Put(buffer)
+	}
+	m.held = nil
+}
+
+func (s *Stage) welcome(m *member, info kernels.Info) {
+	m.info = info
+	m.enter(ready)
+	if m == s.standby {
+		s.spareFailures = 0
+	}
+	if !s.started {
+		s.started = true
+		s.note("backend", fmt.Sprintf("using the %s backend: %s, %s kernels", info.Backend, info.Device, info.Kernels))
+	}
+}
+
+// dismiss kills every worker and waits for it. One that the kernel cannot reap is left, with what it holds.
+func (s *Stage) dismiss() {
+	for _, m := range s.members {
+		s.retire(m)
+	}
+	timeout := time.NewTimer(reapTimeout)
+	defer timeout.Stop()
+	for len(s.members) > 0 {
+		select {
+		case reply := <-s.replies:
+			s.hear(reply)
+		case <-timeout.C:
+			s.note("worker_stuck", "a killed worker has not ended: the driver is stuck, and the card needs an operator")
+			return
+		}
+	}
+}
