@@ -20,6 +20,13 @@ type Config struct {
 	Name          string        `key:"name"`
 	Telescope     string        `key:"telescope"`
 	Backend       string        `key:"backend" default:"auto" oneof:"auto cuda cpu"`
+	Device        int           `key:"device" min:"0" max:"63"`
+	Threads       int           `key:"threads" min:"0" max:"1024"` // of the CPU backend; 0: all cores
+	Retries       int           `key:"retries" default:"2" min:"0" max:"100"`
+	OnGPULoss     string        `key:"on_gpu_loss" default:"cpu" oneof:"cpu flag stop"`
+	Standby       bool          `key:"standby" default:"true"`
+	BlockDeadline time.Duration `key:"block_deadline" min:"0s" max:"24h"` // 0: from the size of a block
+	BundleLimitMB int           `key:"bundle_limit_mb" default:"2048" min:"0" max:"1000000"`
 	Input         Input         `key:"input"`
 	Stations      []Station     `key:"stations" most:"1024"`
 	Start         time.Time     `key:"start"`                         // UTC; zero: unset

@@ -1,0 +1,79 @@
+// Command pipeline is Skyledger: a correlator and beamformer that accounts for every sample.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/skyledger/skyledger/cuda"
+	"github.com/skyledger/skyledger/internal/backends"
+	"github.com/skyledger/skyledger/internal/config"
+	"github.com/skyledger/skyledger/internal/engine"
+	"github.com/skyledger/skyledger/internal/worker"
+)
+
+const (
+	exitFailed = 1
+	exitUsage  = 2
+)
+
+func main() {
+	if worker.Invoked() {
+		os.Exit(exitCode(worker.Serve(backends.Opener(cuda.Open)), os.Stderr))
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second signal stops at once
+	os.Exit(run(ctx, os.Args[1:], os.Stdout, os.Stderr))
+}
+
+func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+	root := &cobra.Command{
+		Use:           "pipeline",
+		Short:         "Skyledger: a correlator and beamformer that survives its GPU and accounts for every sample",
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.AddCommand(replayCommand(), reportCommand(), inspectCommand())
+	root.SetArgs(args)
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+
+	// Whatever goes wrong before a command has begun is a mistake on the command line.
+	begun := false
+	for _, command := range root.Commands() {
+		action := command.RunE
+		command.RunE = func(c *cobra.Command, args []string) error {
+			begun = true
+			return action(c, args)
+		}
+	}
+	command, err := root.ExecuteContextC(ctx)
+	if err != nil && !begun {
+		err = usagef("%v\nSee '%s --help'.", err, command.CommandPath())
+	}
+	return exitCode(err, stderr)
+}
+
+// usageError is a mistake on the command line.
+type usageError struct{ error }
+
+func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+// exitCode prints an error, if there is one.
+func exitCode(err error, stderr io.Writer) int {
+	if err == nil {
+		return 0
+	}
+	fmt.Fprintln(stderr, "pipeline:", err)
+	if errors.As(err, new(usageError)) || errors.As(err, new(*config.Error)) || errors.Is(err, engine.ErrHoldsRun) {
+		return exitUsage
+	}
+	return exitFailed
+}

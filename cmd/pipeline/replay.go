@@ -1,0 +1,72 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/skyledger/skyledger/flagging/report"
+	"github.com/skyledger/skyledger/internal/engine"
+)
+
+func replayCommand() *cobra.Command {
+	var sets settings
+	o := engine.Options{Drills: drills{}}
+	c := &cobra.Command{
+		Use:   "replay CONFIG|FILE... --out DIR",
+		Short: "Process recordings",
+		Long:  "Process the recordings that a config names, or bare recordings, each as one station.",
+		Example: "  pipeline replay observation.yaml --out night1\n" +
+			"  pipeline replay CS002.raw.zst RS106.raw.zst --channels 256 --out test",
+		Args: cobra.MinimumNArgs(1),
+		RunE: func(c *cobra.Command, paths []string) (err error) {
+			if o.Out == "" {
+				return usagef("name the output folder with --out DIR")
+			}
+			if o.Config, err = sets.load(paths); err != nil {
+				return err
+			}
+			return replay(c, o)
+		},
+	}
+	sets.register(c)
+	drills(o.Drills).register(c)
+	c.Flags().StringVarP(&o.Out, "out", "o", "", "the output folder")
+	c.Flags().BoolVar(&o.Overwrite, "overwrite", false, "replace a run that the folder holds")
+	return c
+}
+
+// replay runs a replay and prints its report.
+func replay(c *cobra.Command, o engine.Options) error {
+	console := &console{out: c.ErrOrStderr()}
+	o.Log = console.logger()
+	r, err := engine.OpenReplay(c.Context(), o)
+	if err != nil {
+		return err
+	}
+	info, began := r.Status().Info, time.Now()
+	stop := console.showProgress(r.Progress)
+	runErr := r.Run(c.Context())
+	stop()
+	elapsed := time.Since(began)
+
+	summary, err := report.Load(o.Out)
+	if err == nil {
+		err = summary.WriteText(c.OutOrStdout())
+	}
+	if err := cmp.Or(runErr, err); err != nil {
+		return err
+	}
+	read, _ := r.Progress()
+	fmt.Fprintf(c.OutOrStdout(), "\nReplayed %.1f MB in %.2f s with the %s backend (%s) into %s\n",
+		float64(read)/1e6, elapsed.Seconds(), info.Backend, info.Device, o.Out)
+	if !slices.ContainsFunc(summary.Products, func(p report.Product) bool { return p.Lost < p.Expected }) {
+		return errors.New("nothing good came out: no spectrum was whole and processed. If the report shows good " +
+			"samples, no run of them is as long as channels x taps")
+	}
+	return nil
+}

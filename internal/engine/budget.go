@@ -1,0 +1,85 @@
+package engine
+
+import (
+	"fmt"
+
+	"github.com/skyledger/skyledger/internal/config"
+	"github.com/skyledger/skyledger/kernels"
+	"github.com/skyledger/skyledger/kernels/cpu"
+	"github.com/skyledger/skyledger/stages/gpu"
+	"github.com/skyledger/skyledger/stages/ingest"
+	"github.com/skyledger/skyledger/stages/output"
+)
+
+const (
+	// maxBlockSpectra bounds a sum on tensor cores, which round towards zero: at this length they lose 2e-4.
+	maxBlockSpectra = 1 << 16
+
+	// baseBytes covers the runtime, the ledger's queue and the driver in each worker.
+	baseBytes = 512 << 20
+
+	// To fit in memory, blocks are cut down to this fraction of block_duration and no further: shorter ones
+	// would save little and run slowly.
+	shortestBlock = 16
+)
+
+// budget is the host memory of a run, in bytes.
+type budget struct {
+	ring, result  int64 // shared with the workers
+	resultBuffers int
+	private       int64
+}
+
+func (b budget) results() int64 { return b.result * int64(b.resultBuffers) }
+
+func (b budget) total() int64 { return b.ring + b.results() + b.private }
+
+func (b budget) String() string {
+	return fmt.Sprintf("%s (ring %s, results %d x %s, sums and other buffers %s)",
+		size(b.total()), size(b.ring), b.resultBuffers, size(b.result), size(b.private))
+}
+
+func size(bytes int64) string {
+	if bytes < 1<<30 {
+		return fmt.Sprintf("%.1f MiB", float64(bytes)/(1<<20))
+	}
+	return fmt.Sprintf("%.1f GiB", float64(bytes)/(1<<30))
+}
+
+// fit cuts the observation into the longest blocks that the config allows and memory holds. Fewer result buffers
+// come before shorter blocks, because they change no result.
+func fit(cfg *config.Config, in ingest.Options, available int64) (budget, error) {
+	o := in.Observation
+	longest := min(max(o.Rate.Count(cfg.BlockDuration)/o.Timeline.Stride, 1), maxBlockSpectra, o.Timeline.IntegrationSpectra)
+	for cut(o, longest); longest > 1 && tooLong(&o.Plan); cut(o, longest) {
+		longest /= 2
+	}
+	if err := o.Plan.Validate(); err != nil {
+		return budget{}, cfg.Errorf("channels", "%v", err)
+	}
+	files := ingest.HeapBytes(in)
+	var b budget
+	for spectra := longest; spectra >= max(longest/shortestBlock, 1); spectra /= 2 {
+		cut(o, spectra)
+		workers := 2 * cpu.HeapBytes(&o.Plan, cpu.Options{Threads: cfg.Threads})
+		b = budget{ring: ingest.RingBytes(in), result: gpu.ResultBytes(&o.Plan),
+			private: baseBytes + files + workers + output.HeapBytes(o)}
+		for _, b.resultBuffers = range []int{gpu.ResultBuffers, 4, 2} {
+			if b.total() <= available {
+				return b, nil
+			}
+		}
+	}
+	return b, cfg.Errorf("channels", "%d stations, %d subbands and %d channels need at least %v of memory, and %s is "+
+		"available; use fewer of those, or a smaller queue_depth or input.reorder_window",
+		len(o.Stations), len(o.Subbands), cfg.Channels, b, size(available))
+}
+
+func tooLong(p *kernels.Plan) bool {
+	for lane := range p.Lanes {
+		if p.MaxFrames*p.FrameBytes(lane) > kernels.MaxStationBytes {
+			return true
+		}
+	}
+	return false
+}
