@@ -59,6 +59,10 @@ func OpenCard(driver *cuda.Driver, o Options) (*Card, error) {
 	}
 	c.variant, c.tuned = variants[0], len(variants) > 1
 	if c.context, err = driver.NewContext(c.device); err != nil {
+		if isOutOfMemory(err) { // without a context, the driver does not say how much is free
+			err = fmt.Errorf("of its %d bytes, too few are free even for a context, which takes up to 1 GiB: %w",
+				c.device.MemoryBytes, err)
+		}
 		return nil, fmt.Errorf("%s: %w", c.device.Name, Classify(err))
 	}
 	if err := c.prepare(o.Memory); err != nil {
