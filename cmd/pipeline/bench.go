@@ -1,0 +1,86 @@
+package main
+
+import (
+	"math/bits"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/skyledger/skyledger/cuda"
+	"github.com/skyledger/skyledger/internal/bench"
+	"github.com/skyledger/skyledger/kernels"
+)
+
+func benchCommand() *cobra.Command {
+	var o bench.Options
+	var only string
+	var asJSON bool
+	c := &cobra.Command{
+		Use:   "bench",
+		Short: "Time each kernel and the whole pipeline",
+		Long: "Time each kernel on a random block, checking its results, and the whole pipeline on recordings of noise " +
+			"in a temporary folder.\nTOPS counts 8 operations for each pair of inputs in the lower triangle. " +
+			"Gsample/s counts complex samples of one polarisation.",
+		Example: "  pipeline bench --stations 64,256 --only kernels",
+		Args:    cobra.NoArgs,
+		RunE: func(c *cobra.Command, _ []string) error {
+			o.Kernels, o.Pipeline = only == "" || only == "kernels", only == "" || only == "pipeline"
+			if err := checkBench(o); err != nil {
+				return err
+			}
+			result, err := bench.Run(c.Context(), o, cuda.Open)
+			if err != nil {
+				return err
+			}
+			if asJSON {
+				return writeJSON(c.OutOrStdout(), result)
+			}
+			return result.WriteText(c.OutOrStdout())
+		},
+	}
+	f := c.Flags()
+	f.StringVar(&o.Backend, "backend", "auto", "auto, cuda or cpu")
+	f.IntVar(&o.Device, "device", 0, "the card's number")
+	f.IntSliceVar(&o.Stations, "stations", []int{12, 64}, "counts of stations, each measured in turn")
+	f.IntVar(&o.Channels, "channels", 64, "channels in each subband")
+	f.IntVar(&o.Subbands, "subbands", 0, "subbands (default enough to keep the backend busy)")
+	f.IntVar(&o.Spectra, "spectra", 3072, "spectra in the kernels' block")
+	f.IntVar(&o.Bits, "bits", 8, "bits of a sample's real or imaginary part: 4, 8 or 16")
+	f.IntVar(&o.Repeats, "repeats", 5, "timings of each kernel, after one to warm up")
+	f.DurationVar(&o.Duration, "duration", 0, "data time for the pipeline (default up to 4 GB; 100 MB on the CPU)")
+	f.StringVar(&only, "only", "", "kernels or pipeline (default both)")
+	f.BoolVar(&asJSON, "json", false, "print JSON")
+	return c
+}
+
+func checkBench(o bench.Options) error {
+	switch {
+	case !o.Kernels && !o.Pipeline:
+		return usagef("--only takes kernels or pipeline")
+	case !slices.Contains([]string{"auto", "cuda", "cpu"}, o.Backend):
+		return usagef("--backend takes auto, cuda or cpu")
+	case !slices.Contains([]int{4, 8, 16}, o.Bits):
+		return usagef("--bits takes 4, 8 or 16")
+	case bits.OnesCount(uint(o.Channels)) != 1:
+		return usagef("--channels takes a power of two")
+	case o.Duration < 0 || o.Duration > time.Minute:
+		return usagef("--duration takes up to 1m")
+	}
+	for _, f := range []struct {
+		name        string
+		values      []int
+		least, most int
+	}{
+		{"stations", o.Stations, 1, kernels.MaxStations},
+		{"channels", []int{o.Channels}, 1, kernels.MaxChannels},
+		{"subbands", []int{o.Subbands}, 0, 4096},
+		{"spectra", []int{o.Spectra}, 1, 1 << 16},
+		{"repeats", []int{o.Repeats}, 1, 10000},
+	} {
+		if len(f.values) == 0 || slices.Min(f.values) < f.least || slices.Max(f.values) > f.most {
+			return usagef("--%s takes %d to %d", f.name, f.least, f.most)
+		}
+	}
+	return nil
+}

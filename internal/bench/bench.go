@@ -1,0 +1,116 @@
+// Package bench measures each kernel, and the whole pipeline, on random data.
+package bench
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"text/tabwriter"
+	"time"
+
+	"github.com/skyledger/skyledger/cuda"
+	"github.com/skyledger/skyledger/kernels/device"
+)
+
+// Options say what to measure. Each count of stations gives one row of each kind.
+type Options struct {
+	Backend  string // auto, cuda or cpu
+	Device   int
+	Stations []int
+	Channels int
+	Subbands int // 0 chooses enough to keep the backend busy
+	Bits     int
+
+	Kernels bool
+	Spectra int // in the block that the kernels process
+	Repeats int
+
+	Pipeline bool
+	Duration time.Duration // of the recordings; 0 chooses by backend
+}
+
+// Report is all that was measured.
+type Report struct {
+	Backend  string        `json:"backend"`
+	Device   string        `json:"device"`
+	Kernels  []KernelRun   `json:"kernels"`
+	Pipeline []PipelineRun `json:"pipeline"`
+}
+
+// Shape is the size of one measurement. There are always two polarisations.
+type Shape struct {
+	Stations int `json:"stations"`
+	Subbands int `json:"subbands"`
+	Channels int `json:"channels"`
+	Bits     int `json:"bits"`
+}
+
+func (s Shape) String() string {
+	return fmt.Sprintf("%d stations, %d subbands and %d channels", s.Stations, s.Subbands, s.Channels)
+}
+
+// Run measures. Unlike an observation, it loads CUDA in this process, through load.
+func Run(ctx context.Context, o Options, load func() (*cuda.Driver, error)) (*Report, error) {
+	if o.Backend != "cpu" {
+		_, err := load()
+		switch {
+		case err == nil:
+			o.Backend = "cuda"
+		case o.Backend == "auto":
+			o.Backend = "cpu"
+		default:
+			return nil, device.Classify(err)
+		}
+	}
+	r := &Report{Backend: o.Backend, Kernels: []KernelRun{}, Pipeline: []PipelineRun{}}
+	for _, stations := range o.Stations {
+		if o.Kernels {
+			shape := Shape{stations, cmp.Or(o.Subbands, kernelSubbands(o, stations)), o.Channels, o.Bits}
+			run, err := timeKernels(ctx, o, shape, load)
+			if err != nil {
+				return nil, fmt.Errorf("the kernels, at %v: %w", shape, err)
+			}
+			r.Kernels, r.Device = append(r.Kernels, run), run.device
+		}
+		if o.Pipeline {
+			shape := Shape{stations, cmp.Or(o.Subbands, pipelineSubbands(o)), o.Channels, o.Bits}
+			run, err := timePipeline(ctx, o, shape)
+			if err != nil {
+				return nil, fmt.Errorf("the pipeline, at %v: %w", shape, err)
+			}
+			r.Pipeline, r.Device = append(r.Pipeline, run), run.device
+		}
+	}
+	return r, nil
+}
+
+// WriteText prints the report as tables.
+func (r *Report) WriteText(w io.Writer) error {
+	t := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	fmt.Fprintf(t, "Backend %s (%s)\n", r.Backend, r.Device)
+	if len(r.Kernels) > 0 {
+		fmt.Fprintf(t, "\nKernels: %d-bit samples, %d spectra, median of %d, without copies to and from a card.\n",
+			r.Kernels[0].Bits, r.Kernels[0].Spectra, r.Kernels[0].Repeats)
+		fmt.Fprintln(t, "stations\tsubbands\tchannels\tkernel\tms\trate\terror against float64")
+	}
+	for _, run := range r.Kernels {
+		for _, k := range run.Timings {
+			rate := "-"
+			if k.Unit != "" {
+				rate = fmt.Sprintf("%.3g %s", k.Rate, k.Unit)
+			}
+			fmt.Fprintf(t, "%d\t%d\t%d\t%s\t%.3f\t%s\t%.1e\n",
+				run.Stations, run.Subbands, run.Channels, k.Kernel, 1e3*k.Seconds, rate, run.Error)
+		}
+	}
+	if len(r.Pipeline) > 0 {
+		fmt.Fprintf(t, "\nWhole pipeline: %s\n", r.Pipeline[0].Includes)
+		fmt.Fprintln(t, "stations\tsubbands\tchannels\tdata s\twall s\tinput GB/s\tx real time")
+	}
+	for _, run := range r.Pipeline {
+		fmt.Fprintf(t, "%d\t%d\t%d\t%.2f\t%.3f\t%.3g\t%.3g\n",
+			run.Stations, run.Subbands, run.Channels, run.DataSeconds, run.Seconds, run.InputGBps, run.RealTime)
+	}
+	return t.Flush()
+}

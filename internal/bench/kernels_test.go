@@ -1,0 +1,48 @@
+package bench
+
+import (
+	"errors"
+	"strings"
+	"testing"
+
+	"github.com/skyledger/skyledger/cuda"
+	"github.com/skyledger/skyledger/internal/backends"
+	"github.com/skyledger/skyledger/internal/randomblock"
+	"github.com/skyledger/skyledger/kernels"
+)
+
+func TestSpotCheckPassesTheReferenceAndCatchesAWrongSign(t *testing.T) {
+	for _, stations := range []int{2, 7} {
+		shape := randomblock.Shape{Stations: stations, Channels: 4, Spectra: 20, Subbands: []int{3}}
+		plan, err := randomblock.Plan(shape, 1)
+		if err != nil {
+			t.Fatal(err)
+		}
+		block := randomblock.Block(plan, randomblock.Options{Seed: 1}, randomblock.Heap)
+		for _, sign := range []float64{1, -1} {
+			for i, sum := range kernels.Reference(plan, block) {
+				block.Visibilities[2*i], block.Visibilities[2*i+1] = float32(real(sum)), float32(sign*imag(sum))
+			}
+			if _, err := spotCheck(plan, block, backends.CPUTolerance); (err == nil) != (sign > 0) {
+				t.Errorf("%d stations, imaginary parts times %v: got %v", stations, sign, err)
+			}
+		}
+	}
+}
+
+func TestWithoutADriverOnlyAutoFallsBackOnTheCPU(t *testing.T) {
+	none := func() (*cuda.Driver, error) { return nil, cuda.ErrNoDriver }
+	o := Options{Backend: "auto", Stations: []int{1}, Channels: 1, Bits: 4, Kernels: true, Spectra: 9, Repeats: 1}
+	r, err := Run(t.Context(), o, none)
+	if err != nil {
+		t.Fatal(err)
+	}
+	var text strings.Builder
+	if err := r.WriteText(&text); err != nil || !strings.Contains(text.String(), "Backend cpu") {
+		t.Errorf("%v in %s", err, &text)
+	}
+	o.Backend = "cuda"
+	if _, err := Run(t.Context(), o, none); !errors.As(err, new(*kernels.Fault)) {
+		t.Errorf("got %v, want a fault", err)
+	}
+}

@@ -1,0 +1,136 @@
+package bench
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/skyledger/skyledger/flagging/report"
+	"github.com/skyledger/skyledger/internal/config"
+	"github.com/skyledger/skyledger/internal/engine"
+	"github.com/skyledger/skyledger/internal/format/lofar"
+	"github.com/skyledger/skyledger/internal/sim"
+)
+
+const (
+	clockMHz = 200
+
+	includes = "from reading cached LOFAR recordings to summed integrations and the ledger, with the first touch " +
+		"of each buffer; without the worker's start, a standby, or files of visibilities."
+)
+
+// PipelineRun is the speed of a whole replay.
+type PipelineRun struct {
+	Shape
+	DataSeconds float64 `json:"data_seconds"`
+	Seconds     float64 `json:"seconds"`
+	InputBytes  int64   `json:"input_bytes"`
+	InputGBps   float64 `json:"input_gb_per_s"`
+	RealTime    float64 `json:"times_real_time"`
+	Includes    string  `json:"includes"`
+
+	device string
+}
+
+func pipelineSubbands(o Options) int {
+	if o.Backend == "cpu" {
+		return 4
+	}
+	return lofar.MaxBeamlets(o.Bits)
+}
+
+// defaultSamples is the length of recordings that take a moment to replay.
+func defaultSamples(o Options, s Shape) int64 {
+	const longest = 4 * time.Second
+	bytes := int64(4e9)
+	if o.Backend == "cpu" {
+		bytes = 1e8
+	}
+	return min(bytes/int64(s.Stations*s.Subbands*s.Bits/2), lofar.Rate(clockMHz).Count(longest))
+}
+
+func timePipeline(ctx context.Context, o Options, s Shape) (PipelineRun, error) {
+	if most := lofar.MaxBeamlets(s.Bits); s.Subbands > most {
+		return PipelineRun{}, fmt.Errorf("a packet holds at most %d subbands of %d bits: ask for fewer, or for "+
+			"--only kernels", most, s.Bits)
+	}
+	dir, err := os.MkdirTemp("", "skyledger-bench-")
+	if err != nil {
+		return PipelineRun{}, err
+	}
+	defer os.RemoveAll(dir)
+
+	rate, frame := lofar.Rate(clockMHz), lofar.Format(s.Bits).FrameSamples
+	packets := max(int(cmp.Or(rate.Count(o.Duration), defaultSamples(o, s)))/frame, 1)
+	paths, err := record(dir, s, packets)
+	if err != nil {
+		return PipelineRun{}, fmt.Errorf("making recordings (TMPDIR chooses where): %w", err)
+	}
+	cfg, err := config.FromFiles(paths, []string{"backend=" + o.Backend, fmt.Sprint("device=", o.Device),
+		fmt.Sprint("channels=", s.Channels), "standby=false", "on_gpu_loss=stop"})
+	if err != nil {
+		return PipelineRun{}, err
+	}
+	cfg.Output.Visibilities = nil
+
+	out := filepath.Join(dir, "out")
+	replay, err := engine.OpenReplay(ctx, engine.Options{Config: cfg, Out: out})
+	if err != nil {
+		return PipelineRun{}, err
+	}
+	run := PipelineRun{Shape: s, DataSeconds: rate.Duration(int64(packets * frame)).Seconds(), Includes: includes,
+		device: replay.Status().Info.Device}
+	began := time.Now()
+	if err := replay.Run(ctx); err != nil {
+		return PipelineRun{}, err
+	}
+	run.Seconds = time.Since(began).Seconds()
+	run.InputBytes, _ = replay.Progress()
+	run.InputGBps, run.RealTime = float64(run.InputBytes)/run.Seconds/1e9, run.DataSeconds/run.Seconds
+	return run, checkClean(out)
+}
+
+// record writes a recording for each station.
+func record(dir string, s Shape, packets int) ([]string, error) {
+	const start = 1_700_000_000 // seconds since 1970
+	var paths []string
+	var writing errgroup.Group
+	writing.SetLimit(runtime.GOMAXPROCS(0))
+	for station := range s.Stations {
+		path := filepath.Join(dir, fmt.Sprintf("S%04d.raw", station))
+		noise := sim.Noise{Seed: uint64(station), ClockMHz: clockMHz, Bits: s.Bits, Beamlets: s.Subbands,
+			First: lofar.Rate(clockMHz).Count(start * time.Second), Packets: packets}
+		paths = append(paths, path)
+		writing.Go(func() error { return noise.Write(path) })
+	}
+	return paths, writing.Wait()
+}
+
+// checkClean refuses a replay that was fast because it skipped work, or slow because it repeated some.
+func checkClean(out string) error {
+	summary, err := report.Load(out)
+	if err != nil {
+		return err
+	}
+	if len(summary.Faults) > 0 {
+		return fmt.Errorf("the backend failed during the measurement: %s", summary.Faults[0].Message)
+	}
+	for _, station := range summary.Stations {
+		if station.Good != station.Expected {
+			return fmt.Errorf("only %d of the %d samples of %s were processed", station.Good, station.Expected, station.Name)
+		}
+	}
+	for _, product := range summary.Products {
+		if product.Lost == product.Expected {
+			return errors.New("the recordings are too short for one whole spectrum: ask for a longer --duration")
+		}
+	}
+	return nil
+}
