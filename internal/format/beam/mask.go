@@ -1,0 +1,172 @@
+package beam
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+)
+
+// The states of a stretch.
+const (
+	Filled  = "filled"  // lost, and replaced
+	Partial = "partial" // made from only some stations or spectra
+	Padded  = "padded"  // a gap between subbands
+)
+
+const (
+	maskMagic   = "# skyledger.beam-mask 1 "
+	maskColumns = "first_sample,samples,low_hz,high_hz,state"
+	// countFormat has a fixed width, so that a row can grow in place while its stretch lasts.
+	countFormat     = "%013d"
+	maskBufferBytes = 16 << 10
+)
+
+// Origin is what a mask says of its beam, because a filterbank's header cannot.
+type Origin struct {
+	Start       time.Time `json:"start"`
+	Telescope   string    `json:"telescope"`
+	Observation string    `json:"observation"`
+}
+
+// Beside names a companion of a beam file: a.fil and ".mask.csv" give a.mask.csv.
+func Beside(beamPath, suffix string) string {
+	return strings.TrimSuffix(beamPath, filepath.Ext(beamPath)) + suffix
+}
+
+// MaskPath names a beam file's mask.
+func MaskPath(beamPath string) string { return Beside(beamPath, ".mask.csv") }
+
+// run is a stretch that has not ended: the slots [from, to) in one state.
+type run struct {
+	from, to int
+	state    string
+	first    int64
+	countAt  int64 // the offset of its count in the file
+}
+
+// Mask lists a beam's lost, partial and padded stretches, in order of their first sample.
+type Mask struct {
+	header     Header
+	grid       Grid
+	file       *os.File
+	pending    []byte // rows that follow the first written bytes
+	written    int64
+	states     []string // [slot], at the latest sample
+	open, next []run    // in order of slot
+	err        error
+}
+
+// MaskHeapBytes is the memory that a mask keeps.
+func MaskHeapBytes(g Grid) int64 { return 2*maskBufferBytes + 256*int64(len(g.Slots)) }
+
+// CreateMask starts the mask of the beam file at a path.
+func CreateMask(beamPath string, h Header, g Grid) (*Mask, error) {
+	origin, err := json.Marshal(Origin{h.Start.UTC(), h.Telescope, h.Observation})
+	if err != nil {
+		return nil, err
+	}
+	m := &Mask{header: h, grid: g, states: make([]string, len(g.Slots))}
+	if m.file, err = os.Create(MaskPath(beamPath)); err != nil {
+		return nil, err
+	}
+	m.pending = fmt.Appendf(nil, "%s%s\n%s\n", maskMagic, origin, maskColumns)
+	if m.flush(); m.err != nil {
+		return nil, cmp.Or(m.err, m.file.Close())
+	}
+	return m, nil
+}
+
+// Write records a checked chunk. Call it before storing the samples, so that a kill leaves no filling unlisted.
+func (m *Mask) Write(c Chunk) error {
+	for t := range c.Samples {
+		if m.classify(c, t) {
+			m.regroup(c.First + int64(t))
+		}
+	}
+	for _, r := range m.open {
+		m.extend(r, c.First+int64(c.Samples))
+	}
+	m.flush()
+	return m.err
+}
+
+func (m *Mask) classify(c Chunk, t int) (changed bool) {
+	for slot, subband := range m.grid.Slots {
+		state := ""
+		if subband == Gap {
+			state = Padded
+		} else if weight := c.Subbands[subband].Weight(t); weight == 0 {
+			state = Filled
+		} else if weight < 1 {
+			state = Partial
+		}
+		changed = changed || state != m.states[slot]
+		m.states[slot] = state
+	}
+	return changed
+}
+
+// regroup ends the runs that no longer hold at a sample, and starts the new ones.
+func (m *Mask) regroup(sample int64) {
+	m.next = m.next[:0]
+	for from, to := 0, 0; from < len(m.states); from = to {
+		state := m.states[from]
+		for to < len(m.states) && m.states[to] == state {
+			to++
+		}
+		if state == "" {
+			continue
+		}
+		i, found := slices.BinarySearchFunc(m.open, from, func(r run, from int) int { return r.from - from })
+		if found && m.open[i].to == to && m.open[i].state == state {
+			m.next = append(m.next, m.open[i])
+			m.open[i].state = ""
+		} else {
+			m.next = append(m.next, m.begin(run{from: from, to: to, state: state, first: sample}))
+		}
+	}
+	for _, r := range m.open {
+		if r.state != "" {
+			m.extend(r, sample)
+		}
+	}
+	m.open, m.next = m.next, m.open
+}
+
+func (m *Mask) begin(r run) run {
+	if len(m.pending) >= maskBufferBytes {
+		m.flush()
+	}
+	edge := func(slot int) float64 {
+		return m.grid.LowHz + (float64(slot*m.header.Channels)-0.5)*m.header.ChannelWidthHz
+	}
+	m.pending = fmt.Appendf(m.pending, "%d,", r.first)
+	r.countAt = m.written + int64(len(m.pending))
+	m.pending = fmt.Appendf(m.pending, countFormat+",%.6f,%.6f,%s\n", 1, edge(r.from), edge(r.to), r.state)
+	return r
+}
+
+func (m *Mask) extend(r run, end int64) {
+	count := fmt.Appendf(nil, countFormat, end-r.first)
+	if r.countAt >= m.written {
+		copy(m.pending[r.countAt-m.written:], count)
+	} else if m.err == nil {
+		_, m.err = m.file.WriteAt(count, r.countAt)
+	}
+}
+
+func (m *Mask) flush() {
+	if m.err == nil && len(m.pending) > 0 {
+		_, m.err = m.file.WriteAt(m.pending, m.written)
+	}
+	m.written += int64(len(m.pending))
+	m.pending = m.pending[:0]
+}
+
+// Close syncs the file.
+func (m *Mask) Close() error { return cmp.Or(m.err, m.file.Sync(), m.file.Close()) }
