@@ -145,6 +145,9 @@ func (h Header) sameStream(other Header) bool {
 		h.Board == other.Board && h.Station == other.Station
 }
 
+// succeeds reports whether the packet starts where another ends in time.
+func (h Header) succeeds(other Header) bool { return h.Index() == other.Index()+PacketSamples }
+
 // Format is the layout of a payload with components of so many bits.
 func Format(bits int) kernels.Format {
 	return kernels.Format{Bits: bits, Pols: 2, FrameSamples: PacketSamples}

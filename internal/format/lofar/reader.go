@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/skyledger/skyledger/internal/format"
 )
@@ -28,6 +29,8 @@ type Reader struct {
 	unread []byte // within buffer
 	offset int64  // of unread[0]
 
+	aside [maxPayload]byte // keeps a payload while the junk after it passes through buffer
+
 	stream  Header // of a typical packet
 	damage  format.Damage
 	junkEnd int64
@@ -35,7 +38,7 @@ type Reader struct {
 
 // NewReader finds the first packets of a stream.
 func NewReader(source io.Reader) (*Reader, error) {
-	r := &Reader{source: source, buffer: make([]byte, BufferBytes)}
+	r := &Reader{source: source, buffer: make([]byte, BufferBytes-maxPayload)}
 	first, firstErr := ParseHeader(r.view(viewBytes))
 	for r.offset <= maxLeadingJunk && len(r.view(viewBytes)) >= HeaderBytes {
 		if r.atFirstPacket() {
@@ -103,23 +106,32 @@ func (r *Reader) Damage() format.Damage { return r.damage }
 
 // Next returns the next packet, whose payload lasts until the next call, or io.EOF after the last.
 func (r *Reader) Next() (format.Packet, error) {
+	h, found := r.seek()
+	switch {
+	case !found:
+		return r.end()
+	case h.sameStream(r.stream):
+		return r.take(h)
+	}
+	packet := format.Packet{Offset: r.offset, Condition: format.Untimed}
+	r.advance(h.PacketBytes())
+	return packet, nil
+}
+
+// seek skips junk up to the next packet, of this stream or another. If there is none, it leaves only a cut header.
+func (r *Reader) seek() (Header, bool) {
 	for len(r.view(viewBytes)) >= HeaderBytes {
 		h, err := ParseHeader(r.unread)
-		switch {
-		case err != nil:
-		case h.sameStream(r.stream):
-			return r.take(h)
-		case len(r.unread) >= h.PacketBytes() && r.followed(h) && r.innerHeader(h, false) == 0:
-			packet := format.Packet{Offset: r.offset, Condition: format.Untimed}
-			r.advance(h.PacketBytes())
-			return packet, nil
+		if err == nil && (h.sameStream(r.stream) ||
+			len(r.unread) >= h.PacketBytes() && r.followed(h) && r.innerHeader(h, false) == 0) {
+			return h, true
 		}
 		r.skipJunk()
 	}
 	if len(r.unread) > 0 && (r.unread[0] != version || r.junkEnd == r.offset) {
 		r.discard(len(r.unread))
 	}
-	return r.end()
+	return Header{}, false
 }
 
 func (r *Reader) end() (format.Packet, error) {
@@ -128,9 +140,8 @@ func (r *Reader) end() (format.Packet, error) {
 	return format.Packet{}, r.err
 }
 
-// take consumes a packet of the recording's own stream. Packets carry no checksum, so only a header in the
-// right place shows that the bytes before it are samples: a whole packet with junk after it looks exactly like a
-// cut one with more junk, and both are Damaged.
+// take consumes a packet of the recording's own stream. Packets carry no checksum, so only what follows one shows
+// that its bytes are samples.
 func (r *Reader) take(h Header) (format.Packet, error) {
 	size := h.PacketBytes()
 	whole := len(r.unread) >= size
@@ -146,8 +157,10 @@ func (r *Reader) take(h Header) (format.Packet, error) {
 	switch {
 	case !h.Timed():
 		packet.Condition = format.Untimed
-	case h.PayloadError || !followed || inner > 0:
+	case h.PayloadError || inner > 0:
 		packet.Condition = format.Damaged
+	case !followed:
+		return r.takeBeforeJunk(h, packet), nil
 	default:
 		packet.Payload = r.unread[HeaderBytes:size:size]
 	}
@@ -157,6 +170,20 @@ func (r *Reader) take(h Header) (format.Packet, error) {
 		r.advance(size)
 	}
 	return packet, nil
+}
+
+// takeBeforeJunk consumes a packet of full length and the junk after it. The packet is sound if the junk seems
+// to have been added, with nothing lost: its successor in time comes next, or the recording ends.
+func (r *Reader) takeBeforeJunk(h Header, packet format.Packet) format.Packet {
+	payload := r.aside[:copy(r.aside[:], r.unread[HeaderBytes:h.PacketBytes()])]
+	r.advance(h.PacketBytes())
+	next, found := r.seek()
+	if found && next.sameStream(h) && next.succeeds(h) || !found && errors.Is(r.err, io.EOF) {
+		packet.Payload = slices.Clip(payload)
+	} else {
+		packet.Condition = format.Damaged
+	}
+	return packet
 }
 
 // followed reports whether the packet ends at a header, even one with a byte or two spoilt, or at the end.
@@ -181,7 +208,7 @@ func (r *Reader) followed(h Header) bool {
 // continues reports whether the next packet is the next in time, which spares a search through the payload.
 func (r *Reader) continues(h Header) bool {
 	next, err := ParseHeader(r.unread[h.PacketBytes():])
-	return err == nil && next.Index() == h.Index()+PacketSamples
+	return err == nil && next.succeeds(h)
 }
 
 // innerHeader is where a header of the stream starts inside the packet, or 0. Where the packet looks whole,
