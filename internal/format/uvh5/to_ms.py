@@ -1,0 +1,37 @@
+"""Join UVH5 files into a Measurement Set. Arguments: OUT.ms FILE.uvh5..."""
+
+import sys
+
+MISSING_MODULE = 3  # as in ms.go
+
+
+def main(out: str, paths: list[str]) -> int:
+    # With -c, Python looks for modules in the working folder first, and that holds the user's files.
+    sys.path[:] = [entry for entry in sys.path if entry]
+    try:
+        import casacore.tables  # noqa: F401
+        from astropy.utils import data, iers
+
+        iers.conf.auto_download = False
+        iers.conf.auto_max_age = None
+        data.conf.allow_internet = False
+        from pyuvdata import UVData
+    except ImportError as error:
+        print(error, file=sys.stderr)
+        return MISSING_MODULE
+
+    try:
+        # Naming the axis keeps the order of the channels, and saves a search for overlaps.
+        uv = UVData.from_file(paths, file_type="uvh5", axis="blt")
+        # A Measurement Set needs a fixed direction: data without one get the zenith of their first integration.
+        if any(centre["cat_type"] != "sidereal" for centre in uv.phase_center_catalog.values()):
+            uv.phase_to_time(float(uv.time_array.min()))
+        uv.write_ms(out)
+    except (OSError, ValueError, KeyError, RuntimeError, MemoryError) as error:
+        print(f"{type(error).__name__}: {error}", file=sys.stderr)
+        return 1
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1], sys.argv[2:]))
