@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/skyledger/skyledger/flagging/report"
+	"github.com/skyledger/skyledger/internal/bundle"
 	"github.com/skyledger/skyledger/internal/engine"
 )
 
@@ -19,11 +20,15 @@ func replayCommand() *cobra.Command {
 	c := &cobra.Command{
 		Use:   "replay CONFIG|FILE... --out DIR",
 		Short: "Process recordings",
-		Long:  "Process the recordings that a config names, or bare recordings, each as one station.",
+		Long: "Process the recordings that a config names, or bare recordings, each as one station.\n" +
+			"Given a bundle, run its one block again; --out is then optional.",
 		Example: "  pipeline replay observation.yaml --out night1\n" +
 			"  pipeline replay CS002.raw.zst RS106.raw.zst --channels 256 --out test",
 		Args: cobra.MinimumNArgs(1),
 		RunE: func(c *cobra.Command, paths []string) (err error) {
+			if slices.ContainsFunc(paths, bundle.Is) {
+				return replayBundle(c, paths, sets, o)
+			}
 			if o.Out == "" {
 				return usagef("name the output folder with --out DIR")
 			}

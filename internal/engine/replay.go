@@ -15,6 +15,7 @@ import (
 	"go.uber.org/zap/zapcore"
 
 	"github.com/skyledger/skyledger/flagging"
+	"github.com/skyledger/skyledger/internal/bundle"
 	"github.com/skyledger/skyledger/internal/config"
 	"github.com/skyledger/skyledger/internal/shm"
 	"github.com/skyledger/skyledger/kernels"
@@ -108,9 +109,16 @@ func (r *Replay) openStages(ctx context.Context) error {
 		return err
 	}
 	r.closers = append(r.closers, r.ingest.Close)
+	bundles := &bundle.Store{Dir: filepath.Join(r.options.Out, bundleFolder), Plan: &o.Plan,
+		LimitBytes: int64(cfg.BundleLimitMB) * 1e6}
+	save := func(block *kernels.Block, info kernels.Info, fault flagging.Fault) {
+		event := bundles.Save(block, info, fault)
+		r.log.Warn(event.Message)
+		_ = r.ledger.Event(event) // its errors are sticky
+	}
 	r.gpu, err = gpu.Start(ctx, gpu.Options{Plan: &o.Plan, Arena: arena, Results: r.results,
 		Backend: cfg.Backend, Device: cfg.Device, Threads: cfg.Threads, Retries: cfg.Retries, OnLoss: cfg.OnGPULoss,
-		NoStandby: !cfg.Standby, Deadline: cfg.BlockDeadline, Drills: r.options.Drills, Log: r.log})
+		NoStandby: !cfg.Standby, Deadline: cfg.BlockDeadline, Drills: r.options.Drills, Save: save, Log: r.log})
 	return err
 }
 
