@@ -130,7 +130,7 @@ func (d *disk) Write(p []byte) (int, error) {
 func TestASmallBatchIsOneWriteAndAFullDiskNamesTheFile(t *testing.T) {
 	path, h, d := filepath.Join(t.TempDir(), "v"), header(3, 64), &disk{}
 	w := must(Create(path, h))
-	w.out.Reset(d)
+	w.stream.Out.Reset(d)
 	if err := w.Write(ramp(h, 20)); err != nil || d.writes != 1 {
 		t.Errorf("%d writes, %v", d.writes, err)
 	}

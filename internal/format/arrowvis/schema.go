@@ -3,21 +3,24 @@ package arrowvis
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"math"
 	"strconv"
 
 	"github.com/apache/arrow/go/v15/arrow"
+
+	"github.com/skyledger/skyledger/internal/format/arrowstream"
 )
 
-const (
-	formatName    = "skyledger.visibilities"
-	formatVersion = "1"
+// maxRowFloats is the longest fixed-size list in Arrow.
+const maxRowFloats = math.MaxInt32
 
-	// maxRowFloats is the longest fixed-size list in Arrow.
-	maxRowFloats = math.MaxInt32
-)
+func format() arrowstream.Format[Header, Row] {
+	return arrowstream.Format[Header, Row]{
+		Name: "skyledger.visibilities", Version: "1", Noun: "visibilities",
+		Describe: Header.describe, Parse: parseHeader, Rows: Header.rows,
+	}
+}
 
 // Header is what holds for every row of a file.
 type Header struct {
@@ -49,11 +52,9 @@ func (h Header) validate() error {
 	return nil
 }
 
-func (h Header) schema() *arrow.Schema {
+func (h Header) describe() ([]arrow.Field, map[string]string) {
 	stations, _ := json.Marshal(h.Stations) // strings always encode
-	metadata := arrow.MetadataFrom(map[string]string{
-		"format":           formatName,
-		"version":          formatVersion,
+	metadata := map[string]string{
 		"observation":      h.Observation,
 		"telescope":        h.Telescope,
 		"stations":         string(stations),
@@ -63,45 +64,23 @@ func (h Header) schema() *arrow.Schema {
 		"integration_s":    strconv.FormatFloat(h.IntegrationSeconds, 'f', -1, 64),
 		"vis_axes":         "baseline,channel,product,re_im",
 		"weight_axes":      "baseline,channel",
-	})
-	return arrow.NewSchema([]arrow.Field{
+	}
+	return []arrow.Field{
 		{Name: "time", Type: &arrow.TimestampType{Unit: arrow.Nanosecond, TimeZone: "UTC"}},
 		{Name: "subband", Type: arrow.PrimitiveTypes.Int32},
 		{Name: "frequency_hz", Type: arrow.PrimitiveTypes.Float64},
 		{Name: "vis", Type: arrow.FixedSizeListOf(int32(h.VisFloats()), arrow.PrimitiveTypes.Float32)},
 		{Name: "weight", Type: arrow.FixedSizeListOf(int32(h.WeightFloats()), arrow.PrimitiveTypes.Float32)},
-	}, &metadata)
+	}, metadata
 }
 
-func parseHeader(schema *arrow.Schema) (Header, error) {
-	get := func(key string) string {
-		value, _ := schema.Metadata().GetValue(key)
-		return value
-	}
-	if get("format") != formatName {
-		return Header{}, errors.New("it is an Arrow stream, but not of Skyledger's visibilities")
-	}
-	if version := get("version"); version != formatVersion {
-		return Header{}, fmt.Errorf("its version is %q, and this program reads %s: use a newer one",
-			version, formatVersion)
-	}
-	h := Header{Observation: get("observation"), Telescope: get("telescope")}
-	for key, into := range map[string]any{
+func parseHeader(m arrowstream.Metadata) (Header, error) {
+	h := Header{Observation: m["observation"], Telescope: m["telescope"]}
+	if err := m.Decode(map[string]any{
 		"stations": &h.Stations, "channels": &h.Channels, "polarisations": &h.Polarisations,
 		"channel_width_hz": &h.ChannelWidthHz, "integration_s": &h.IntegrationSeconds,
-	} {
-		if err := json.Unmarshal([]byte(get(key)), into); err != nil {
-			return Header{}, fmt.Errorf("its metadata %s: %w", key, err)
-		}
-	}
-	if err := h.validate(); err != nil {
+	}); err != nil {
 		return Header{}, err
 	}
-	for i, want := range h.schema().Fields() {
-		if i >= schema.NumFields() || schema.Field(i).Name != want.Name ||
-			!arrow.TypeEqual(schema.Field(i).Type, want.Type) {
-			return Header{}, fmt.Errorf("its column %d is not %s of type %s", i, want.Name, want.Type)
-		}
-	}
-	return h, nil
+	return h, h.validate()
 }

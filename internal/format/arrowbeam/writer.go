@@ -1,0 +1,120 @@
+package arrowbeam
+
+import (
+	"github.com/apache/arrow/go/v15/arrow"
+
+	"github.com/skyledger/skyledger/internal/format/arrowstream"
+	"github.com/skyledger/skyledger/internal/format/beam"
+)
+
+const (
+	bufferBytes = 32 << 10
+	batchRows   = 512
+)
+
+type writer struct {
+	header beam.Header
+	path   string
+	stream *arrowstream.Writer
+	next   int64
+
+	// The columns of the batch in hand.
+	times, firsts                           []int64
+	subbands, samples, dataEnds, weightEnds []int32
+	frequencies                             []float64
+	data, weights                           []float32
+}
+
+// Check refuses a header that Create would. Subbands need not lie on a grid.
+func Check(h beam.Header) error { return h.Check() }
+
+// batchShape gives the values in one subband's sample, and how many such samples a batch holds.
+func batchShape(h beam.Header) (values, samples int) {
+	values = h.Channels * h.Components()
+	return values, beam.BlockSamples(values + 1)
+}
+
+// HeapBytes estimates the memory that a writer keeps, or is 0 for a header that Check refuses.
+func HeapBytes(h beam.Header) int64 {
+	if Check(h) != nil {
+		return 0
+	}
+	values, samples := batchShape(h)
+	return int64(4*(values+1)*samples + bufferBytes + 80*batchRows + 32*len(h.SubbandCentresHz))
+}
+
+// Create starts a file, replacing any other. It can be read as soon as Create returns.
+func Create(path string, h beam.Header) (beam.Writer, error) {
+	if err := Check(h); err != nil {
+		return nil, beam.Failed(path, err)
+	}
+	stream, err := arrowstream.Create(path, format().Schema(h), bufferBytes)
+	if err != nil {
+		return nil, beam.Failed(path, err)
+	}
+	values, samples := batchShape(h)
+	return &writer{
+		header: h, path: path, stream: stream, dataEnds: []int32{0}, weightEnds: []int32{0},
+		data: make([]float32, 0, values*samples), weights: make([]float32, 0, samples),
+	}, nil
+}
+
+func (w *writer) Write(c beam.Chunk) error { return beam.Failed(w.path, w.write(c)) }
+
+func (w *writer) write(c beam.Chunk) error {
+	if err := w.header.CheckChunk(c, w.next); err != nil {
+		return err
+	}
+	room := cap(w.weights)
+	for from := 0; from < c.Samples; from += room {
+		samples := min(room, c.Samples-from)
+		for i := range c.Subbands {
+			if len(w.weights)+samples > room || len(w.times) == batchRows {
+				if err := w.flush(); err != nil {
+					return err
+				}
+			}
+			w.addRow(c, i, from, samples)
+		}
+	}
+	w.next += int64(c.Samples)
+	return w.flush()
+}
+
+func (w *writer) addRow(c beam.Chunk, i, from, samples int) {
+	h, s, components := &w.header, c.Subbands[i], w.header.Components()
+	start := len(w.data)
+	w.data = w.data[:start+h.Channels*samples*components]
+	data := w.data[start:]
+	clear(data)
+	for t := range samples {
+		weight := s.Weight(from + t)
+		w.weights = append(w.weights, weight)
+		for channel := 0; weight > 0 && channel < h.Channels; channel++ {
+			copy(data[(channel*samples+t)*components:][:components], s.Data[(channel*c.Samples+from+t)*components:])
+		}
+	}
+	first := c.First + int64(from)
+	w.times, w.firsts = append(w.times, h.SampleTime(first).UnixNano()), append(w.firsts, first)
+	w.subbands, w.samples = append(w.subbands, int32(i)), append(w.samples, int32(samples))
+	w.frequencies = append(w.frequencies, h.SubbandCentresHz[i])
+	w.dataEnds, w.weightEnds = append(w.dataEnds, int32(len(w.data))), append(w.weightEnds, int32(len(w.weights)))
+}
+
+func (w *writer) flush() error {
+	err := w.stream.Write(len(w.times),
+		arrowstream.Column{Scalars: arrow.Int64Traits.CastToBytes(w.times)},
+		arrowstream.Column{Scalars: arrow.Int32Traits.CastToBytes(w.subbands)},
+		arrowstream.Column{Scalars: arrow.Float64Traits.CastToBytes(w.frequencies)},
+		arrowstream.Column{Scalars: arrow.Int32Traits.CastToBytes(w.samples)},
+		arrowstream.Column{Scalars: arrow.Int32Traits.CastToBytes(w.dataEnds), Floats: w.data},
+		arrowstream.Column{Scalars: arrow.Int32Traits.CastToBytes(w.weightEnds), Floats: w.weights},
+		arrowstream.Column{Scalars: arrow.Int64Traits.CastToBytes(w.firsts)})
+	w.times, w.firsts, w.subbands, w.samples = w.times[:0], w.firsts[:0], w.subbands[:0], w.samples[:0]
+	w.frequencies, w.data, w.weights = w.frequencies[:0], w.data[:0], w.weights[:0]
+	w.dataEnds, w.weightEnds = w.dataEnds[:1], w.weightEnds[:1]
+	return err
+}
+
+// Close ends the stream and syncs the file.
+func (w *writer) Close() error { return beam.Failed(w.path, w.stream.Close()) }

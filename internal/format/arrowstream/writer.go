@@ -1,0 +1,87 @@
+package arrowstream
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"os"
+
+	"github.com/apache/arrow/go/v15/arrow"
+	"github.com/apache/arrow/go/v15/arrow/array"
+	"github.com/apache/arrow/go/v15/arrow/ipc"
+	"github.com/apache/arrow/go/v15/arrow/memory"
+)
+
+// endMarkerBytes is the size of the marker that closes a stream.
+const endMarkerBytes = 8
+
+// Writer appends batches to one file.
+type Writer struct {
+	Out *bufio.Writer // in front of the file; empty between calls
+
+	file   *os.File
+	schema *arrow.Schema
+	stream *ipc.Writer
+}
+
+// Create starts a file, replacing any other. A batch of up to bufferBytes goes out in one write.
+func Create(path string, schema *arrow.Schema, bufferBytes int) (*Writer, error) {
+	// The library holds the schema back until the first batch, so take it from an empty stream.
+	var empty bytes.Buffer
+	if err := ipc.NewWriter(&empty, ipc.WithSchema(schema)).Close(); err != nil {
+		return nil, err
+	}
+	prefix := empty.Bytes()[:empty.Len()-endMarkerBytes]
+	file, err := os.Create(path)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := file.Write(prefix); err != nil {
+		return nil, cmp.Or(err, file.Close())
+	}
+	w := &Writer{Out: bufio.NewWriterSize(file, bufferBytes), file: file, schema: schema}
+	w.stream = ipc.NewWriter(&skipper{w.Out, len(prefix)}, ipc.WithSchema(schema))
+	return w, nil
+}
+
+// skipper drops the first bytes written to it.
+type skipper struct {
+	out  *bufio.Writer
+	skip int
+}
+
+func (s *skipper) Write(p []byte) (int, error) {
+	skipped := min(s.skip, len(p))
+	s.skip -= skipped
+	n, err := s.out.Write(p[skipped:])
+	return skipped + n, err
+}
+
+// Column is one column of a batch, without nulls. Its bytes are not copied.
+type Column struct {
+	Scalars []byte    // a value for each row; for a list of varying length, the int32 offsets of its rows and end
+	Floats  []float32 // the items of a list
+}
+
+// Write hands a batch to the operating system, so that it outlives the process.
+func (w *Writer) Write(rows int, columns ...Column) error {
+	arrays := make([]arrow.Array, len(columns))
+	for i, column := range columns {
+		buffers, items := []*memory.Buffer{nil}, []arrow.ArrayData(nil)
+		if column.Scalars != nil {
+			buffers = append(buffers, memory.NewBufferBytes(column.Scalars))
+		}
+		if column.Floats != nil {
+			raw := []*memory.Buffer{nil, memory.NewBufferBytes(arrow.Float32Traits.CastToBytes(column.Floats))}
+			items = append(items, array.NewData(arrow.PrimitiveTypes.Float32, len(column.Floats), raw, nil, 0, 0))
+		}
+		arrays[i] = array.MakeFromData(array.NewData(w.schema.Field(i).Type, rows, buffers, items, 0, 0))
+	}
+	err := w.stream.Write(array.NewRecord(w.schema, arrays, int64(rows)))
+	return cmp.Or(w.Out.Flush(), err)
+}
+
+// Close ends the stream and syncs the file.
+func (w *Writer) Close() error {
+	return cmp.Or(w.stream.Close(), w.Out.Flush(), w.file.Sync(), w.file.Close())
+}
