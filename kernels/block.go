@@ -1,6 +1,9 @@
 package kernels
 
-import "fmt"
+import (
+	"errors"
+	"fmt"
+)
 
 // Block is a span of time for one lane, from all stations. It is self-contained: a backend's result is a pure
 // function of the plan and the block, so a block can run again anywhere.
@@ -9,11 +12,18 @@ type Block struct {
 	Lane   int
 	Inputs []Input // [station]
 
-	Correlate Spectra
+	Delays      []DelayCell  // in order, and over all of its spectra; or none
+	Calibration *Calibration // or nil
+
+	// The spectra of the correlator's and the beamformer's filter banks. Either may have none, and then has no
+	// results. The beamformer's are those of the beam samples that start in the block, so they may end later.
+	Correlate, Beamform Spectra
 
 	// Visibilities receives sums over the block, not means: [subband][baseline][channel][product][re, im].
 	// The backend writes all of it, whatever it held.
 	Visibilities []float32
+	// Beams likewise receives [subband][beam of its pointing][channel][sample][component].
+	Beams []float32
 }
 
 // Input is one station's frames. They cover the window of every valid spectrum, and may hold anything
@@ -30,7 +40,36 @@ func (in Input) Bytes() int { return len(in.Frames[0]) + len(in.Frames[1]) }
 type Spectra struct {
 	First int64 // counted from the observation's start
 	Count int
-	Valid []Mask // [station], bit i for spectrum First+i. An invalid spectrum counts as zeros.
+
+	// Valid is [pointing][station], flat, with bit i for spectrum First+i: pointings shift a station differently.
+	// An invalid spectrum counts as zeros.
+	Valid []Mask
+}
+
+// Pass is the spectra that one filter bank makes of a block.
+type Pass struct {
+	Bank FilterBank
+	Spectra
+}
+
+// Passes lists those that have spectra, the correlator's first.
+func (p *Plan) Passes(b *Block) (passes []Pass) {
+	if b.Correlate.Count != 0 {
+		passes = append(passes, Pass{p.Correlator, b.Correlate})
+	}
+	if b.Beamform.Count != 0 && p.Beamformer != nil {
+		passes = append(passes, Pass{p.Beamformer.Bank, b.Beamform})
+	}
+	return passes
+}
+
+// ResultLengths is how long a block's Visibilities and Beams must be.
+func (p *Plan) ResultLengths(b *Block) (visibilities, beams int) {
+	subbands := p.Lanes[b.Lane].Subbands()
+	if b.Correlate.Count != 0 {
+		visibilities = subbands * p.VisibilityFloats()
+	}
+	return visibilities, p.BeamFloats(b.Lane, subbands, b.Beamform.Count)
 }
 
 // Check reports whether the block fits the plan, so that a backend never reads or writes out of bounds.
@@ -55,29 +94,57 @@ func (p *Plan) check(b *Block) error {
 				station, in.Bytes(), p.MaxFrames, size)
 		}
 	}
-	if want := p.Lanes[b.Lane].Subbands() * p.VisibilityFloats(); len(b.Visibilities) != want {
-		return fmt.Errorf("room for %d visibility values, not %d", len(b.Visibilities), want)
+	if f, s := p.Beamformer, b.Beamform; s.Count != 0 && (f == nil || s.Count%f.Average != 0 || s.First%int64(f.Average) != 0) {
+		return fmt.Errorf("%d spectra from %d are not whole samples of a beam", s.Count, s.First)
 	}
-	return p.checkSpectra(b, p.Correlator, b.Correlate)
+	passes := p.Passes(b)
+	if len(passes) == 0 {
+		return errors.New("0 spectra")
+	}
+	if err := p.checkDelays(b); err != nil {
+		return err
+	}
+	for _, pass := range passes {
+		if err := p.checkPass(b, pass); err != nil {
+			return err
+		}
+	}
+	visibilities, beams := p.ResultLengths(b)
+	if len(b.Visibilities) != visibilities {
+		return fmt.Errorf("room for %d visibility values, not %d", len(b.Visibilities), visibilities)
+	}
+	if len(b.Beams) != beams {
+		return fmt.Errorf("room for %d beam values, not %d", len(b.Beams), beams)
+	}
+	return nil
 }
 
-func (p *Plan) checkSpectra(b *Block, bank FilterBank, s Spectra) error {
-	if s.Count < 1 || s.Count > bank.MaxSpectra {
-		return fmt.Errorf("%d spectra, not 1 to %d", s.Count, bank.MaxSpectra)
+func (p *Plan) checkPass(b *Block, s Pass) error {
+	if s.Count < 1 || s.Count > s.Bank.MaxSpectra {
+		return fmt.Errorf("%d spectra, not 1 to %d", s.Count, s.Bank.MaxSpectra)
 	}
-	if len(s.Valid) != p.Stations {
-		return fmt.Errorf("%d masks for %d stations", len(s.Valid), p.Stations)
+	if len(s.Valid) != p.PointingCount()*p.Stations {
+		return fmt.Errorf("%d masks for %d stations and %d pointings", len(s.Valid), p.Stations, p.PointingCount())
 	}
-	for station, valid := range s.Valid {
-		first, last := valid.bounds()
-		if len(valid) != MaskWords(s.Count) || last >= s.Count {
-			return fmt.Errorf("the mask of station %d is not %d spectra long", station, s.Count)
+	for i, valid := range s.Valid {
+		if len(valid) != MaskWords(s.Count) || s.Count%64 != 0 && valid[len(valid)-1]>>(s.Count%64) != 0 {
+			return fmt.Errorf("the mask of station %d is not %d spectra long", i%p.Stations, s.Count)
 		}
-		in := b.Inputs[station]
-		end := in.First + int64(in.Bytes()/p.FrameBytes(b.Lane)*p.Format.FrameSamples)
-		if last >= 0 && (bank.WindowStart(s.First+int64(first)) < in.First ||
-			bank.WindowStart(s.First+int64(last))+int64(bank.Window()) > end) {
-			return fmt.Errorf("station %d has valid spectra outside its frames", station)
+	}
+	cells, stride := p.Cells(b), int64(s.Bank.Stride())
+	if cells[0].From > s.First*stride || cells[len(cells)-1].To < (s.First+int64(s.Count))*stride {
+		return errors.New("its delays do not cover its spectra")
+	}
+	for _, cell := range cells {
+		from, to := cell.Within(s.First, s.Count, s.Bank.Stride())
+		for i, valid := range s.Valid {
+			first, last := valid.bounds(from, to)
+			in, shift := b.Inputs[i%p.Stations], cell.Stations[i].Shift
+			end := in.First + int64(in.Bytes()/p.FrameBytes(b.Lane)*p.Format.FrameSamples)
+			if first <= last && (s.Bank.WindowStart(s.First+int64(first))-shift < in.First ||
+				s.Bank.WindowStart(s.First+int64(last))-shift+int64(s.Bank.Window()) > end) {
+				return fmt.Errorf("station %d has valid spectra outside its frames", i%p.Stations)
+			}
 		}
 	}
 	return nil

@@ -13,6 +13,8 @@ type FilterBank struct {
 	Channels   int // a power of two
 	Taps       int // 1 is a plain FFT; one channel takes one tap
 	MaxSpectra int // the most spectra in one block
+
+	Bandpass []float32 // [channel]: multiplies the voltages; may be empty
 }
 
 // Stride is the number of samples from one spectrum to the next.
@@ -75,6 +77,8 @@ func (f FilterBank) validate() error {
 		return fmt.Errorf("%d taps: the limit is 1 to %d", f.Taps, MaxTaps)
 	case f.Stride() == 1 && f.Taps != 1:
 		return fmt.Errorf("%d taps: one channel means no filter, and so one tap", f.Taps)
+	case len(f.Bandpass) != 0 && len(f.Bandpass) != f.Channels:
+		return fmt.Errorf("a bandpass of %d channels, not %d", len(f.Bandpass), f.Channels)
 	case f.MaxSpectra < 1:
 		return fmt.Errorf("blocks of %d spectra: a block needs at least one", f.MaxSpectra)
 	}

@@ -41,17 +41,13 @@ func (m Mask) CountBoth(other Mask) int {
 	return n
 }
 
-// bounds returns the least and the greatest member, or -1 for both.
-func (m Mask) bounds() (first, last int) {
-	first, last = -1, -1
-	for i, word := range m {
-		if word == 0 {
-			continue
-		}
-		if first < 0 {
-			first = i*64 + bits.TrailingZeros64(word)
-		}
-		last = i*64 + bits.Len64(word) - 1
+// bounds returns the least and the greatest member in [from, to). If there is none, first is above last.
+func (m Mask) bounds(from, to int) (first, last int) {
+	for first = from; first < to && !m.Has(first); {
+		first++
+	}
+	for last = to - 1; last >= first && !m.Has(last); {
+		last--
 	}
 	return first, last
 }

@@ -6,13 +6,16 @@ import (
 	"errors"
 	"fmt"
 	"math/bits"
+	"slices"
 )
 
 // Limits on a plan.
 const (
-	MaxStations = 1024
-	MaxChannels = 4096
-	MaxTaps     = 64
+	MaxStations  = 1024
+	MaxChannels  = 4096
+	MaxTaps      = 64
+	MaxPointings = 64
+	MaxBeams     = 1024 // coherent ones
 
 	// MaxStationBytes bounds one station's input to one block, so that kernels can index it in 32 bits.
 	MaxStationBytes = 1 << 30
@@ -33,6 +36,17 @@ func (f Format) SlotBytes() int { return f.FrameSamples * f.Pols * 2 * f.Bits / 
 type Lane struct {
 	FrameSlots int     // slots in a frame
 	Slots      [][]int // [station][subband of the lane]: the slot that carries it
+
+	CentresHz []float64 // [subband of the lane]; needed only for delays
+	Pointings []int     // [subband of the lane]; if empty, all have pointing 0
+}
+
+// Pointing is the one that a subband of the lane has.
+func (l Lane) Pointing(subband int) int {
+	if len(l.Pointings) == 0 {
+		return 0
+	}
+	return l.Pointings[subband]
 }
 
 // Subbands is the number of subbands in the lane.
@@ -43,9 +57,32 @@ type Plan struct {
 	Stations   int
 	Format     Format
 	Lanes      []Lane
-	Correlator FilterBank
+	Correlator FilterBank  // with no channels, there is no correlator
+	Beamformer *Beamformer // or nil
+
+	SampleRateHz float64 // W; needed only for delays and calibration
+	Pointings    int     // directions that subbands are phased to; 0 counts as 1
 
 	MaxFrames int // the most frames that one station brings to one block
+	MaxCells  int // the most cells of delays in one block; 0 where there are no delays
+}
+
+// PointingCount is the length of every axis of pointings.
+func (p *Plan) PointingCount() int { return max(p.Pointings, 1) }
+
+// Correlates reports whether the plan makes visibilities.
+func (p *Plan) Correlates() bool { return p.Correlator.Channels != 0 }
+
+// ResultFloats is the most values that one block makes: visibilities and beams.
+func (p *Plan) ResultFloats() (most int) {
+	for i, lane := range p.Lanes {
+		floats := lane.Subbands() * p.VisibilityFloats()
+		if p.Beamformer != nil {
+			floats += p.BeamFloats(i, lane.Subbands(), p.Beamformer.Bank.MaxSpectra)
+		}
+		most = max(most, floats)
+	}
+	return most
 }
 
 // FrameBytes is the size of a frame of a lane.
@@ -73,10 +110,21 @@ func (p *Plan) MaxSubbands() int {
 
 // Work estimates the floating-point operations of the largest block, and the bytes of its frames and results.
 func (p *Plan) Work() (operations, bytes float64) {
-	bank, inputs := p.Correlator, float64(p.Stations*p.Format.Pols)
-	samples := float64(p.MaxSubbands()) * float64(bank.MaxSpectra*bank.Stride()) * inputs
-	operations = samples * (float64(4*bank.Taps+5*bits.Len(uint(bank.Stride()))) + 4*inputs)
-	return operations, samples*float64(p.Format.Bits)/4 + 4*float64(p.MaxSubbands())*float64(p.VisibilityFloats())
+	inputs := float64(p.Stations * p.Format.Pols)
+	pass := func(bank FilterBank, perSample float64) {
+		samples := float64(p.MaxSubbands()) * float64(bank.MaxSpectra*bank.Stride()) * inputs
+		operations += samples * (float64(4*bank.Taps+5*bits.Len(uint(bank.Stride()))) + perSample)
+		bytes = max(bytes, samples*float64(p.Format.Bits)/4)
+	}
+	pass(p.Correlator, 4*inputs)
+	if f := p.Beamformer; f != nil {
+		beams := 0
+		for _, b := range f.Beams {
+			beams = max(beams, b.Coherent)
+		}
+		pass(f.Bank, 8*float64(beams+2))
+	}
+	return operations, bytes + 4*float64(p.ResultFloats())
 }
 
 // Validate reports the first thing in the plan that no backend could run.
@@ -94,10 +142,22 @@ func (p *Plan) Validate() error {
 		return errors.New("the plan has no lanes")
 	case p.MaxFrames < 1:
 		return errors.New("the plan allows no frames in a block")
+	case p.Pointings < 0 || p.Pointings > MaxPointings:
+		return fmt.Errorf("%d pointings: the limit is %d", p.Pointings, MaxPointings)
+	case p.MaxCells < 0 || p.MaxCells > 0 && !(p.SampleRateHz > 0):
+		return errors.New("delays need a sample rate")
 	}
 	for i := range p.Lanes {
 		if err := p.validateLane(i); err != nil {
 			return fmt.Errorf("lane %d: %w", i, err)
+		}
+	}
+	if p.Beamformer != nil {
+		if err := p.Beamformer.validate(p); err != nil {
+			return fmt.Errorf("beamformer: %w", err)
+		}
+		if !p.Correlates() {
+			return nil
 		}
 	}
 	return p.Correlator.validate()
@@ -117,6 +177,13 @@ func (p *Plan) validateLane(index int) error {
 				return fmt.Errorf("station %d uses slot %d of a frame of %d", station, slot, lane.FrameSlots)
 			}
 		}
+	}
+	if n := len(lane.CentresHz); n != lane.Subbands() && (n > 0 || p.MaxCells > 0) {
+		return fmt.Errorf("frequencies for %d of its %d subbands", n, lane.Subbands())
+	}
+	if n := len(lane.Pointings); n != lane.Subbands() && n > 0 ||
+		slices.ContainsFunc(lane.Pointings, func(i int) bool { return i < 0 || i >= p.PointingCount() }) {
+		return fmt.Errorf("its subbands do not each have one of %d pointings", p.PointingCount())
 	}
 	frame := float64(lane.FrameSlots) * float64(p.Format.FrameSamples) * float64(p.Format.Pols*p.Format.Bits) / 4
 	if size := float64(p.MaxFrames) * frame; size > MaxStationBytes {

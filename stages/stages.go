@@ -19,6 +19,20 @@ type Observation struct {
 	Rate      Rate
 	Timeline  Timeline
 	Plan      kernels.Plan
+
+	Delays      DelayModel             // or nil
+	Calibration []*kernels.Calibration // [lane]; or empty
+}
+
+// DelayModel gives delays on a fixed grid of cells from the observation's start. Ingest alone calls it.
+type DelayModel interface {
+	// CellSamples is the length of a cell.
+	CellSamples() int64
+	// MaxShift bounds the size of every shift.
+	MaxShift() int64
+	// Cell is the one that starts at index × CellSamples, in an observation that starts at a sample index.
+	// Nobody changes what it returns.
+	Cell(origin, index int64) kernels.DelayCell
 }
 
 // Subband is one entry of the observation's list.
@@ -33,7 +47,7 @@ type Block struct {
 	Step   int64
 
 	// Work is the backend's part, without room for results. Its frames lie in the ring, in shared memory.
-	// Only Number and Lane are set in a block that was skipped.
+	// Only Number and Lane are set in a block that was skipped; an empty one has its spectra, with no valid one.
 	Work kernels.Block
 
 	// Record is the account so far. Ingest leaves its outcome unset if a backend is to run, and otherwise
@@ -53,10 +67,10 @@ type Product struct {
 	Step   int64
 	Record flagging.Block
 
-	// Correlated is the block's spectra. Its masks count only if Visibilities is set.
-	Correlated kernels.Spectra
-	// Visibilities is as in kernels.Block, and nil unless the outcome is Done.
-	Visibilities []float32
+	// The block's spectra. Their masks count only if the outcome is Done.
+	Correlated, Beamformed kernels.Spectra
+	// The results are as in kernels.Block, and empty unless the outcome is Done.
+	Visibilities, Beams []float32
 
 	// Release gives the memory back to the GPU stage. Output calls it once.
 	Release func()

@@ -40,6 +40,7 @@ type Job struct {
 	Block        kernels.Block // without frames or results
 	Frames       [][2]shm.Extent
 	Visibilities shm.Extent
+	Beams        shm.Extent
 
 	Drill kernels.Drill // a fault to cause first
 	Trace bool          // wait for each kernel, so that a fault names it
@@ -47,8 +48,9 @@ type Job struct {
 
 // NewJob describes a block whose memory is all in an arena.
 func NewJob(block kernels.Block, arena *shm.Arena) *Job {
-	job := &Job{Block: block, Visibilities: arena.Extent(shm.Bytes(block.Visibilities))}
-	job.Block.Inputs, job.Block.Visibilities = make([]kernels.Input, len(block.Inputs)), nil
+	job := &Job{Block: block, Visibilities: arena.Extent(shm.Bytes(block.Visibilities)),
+		Beams: arena.Extent(shm.Bytes(block.Beams))}
+	job.Block.Inputs, job.Block.Visibilities, job.Block.Beams = make([]kernels.Input, len(block.Inputs)), nil, nil
 	for i, in := range block.Inputs {
 		job.Block.Inputs[i].First = in.First
 		job.Frames = append(job.Frames, [2]shm.Extent{arena.Extent(in.Frames[0]), arena.Extent(in.Frames[1])})
@@ -61,7 +63,7 @@ func (j *Job) Resolve(arena *shm.Arena) *kernels.Block {
 	for i, runs := range j.Frames {
 		j.Block.Inputs[i].Frames = [2][]byte{arena.Slice(runs[0]), arena.Slice(runs[1])}
 	}
-	j.Block.Visibilities = shm.Floats(arena.Slice(j.Visibilities))
+	j.Block.Visibilities, j.Block.Beams = shm.Floats(arena.Slice(j.Visibilities)), shm.Floats(arena.Slice(j.Beams))
 	return &j.Block
 }
 

@@ -58,5 +58,5 @@ const ResultBuffers = maxQueued + maxInFlight
 
 // ResultBytes is the size of one block's results.
 func ResultBytes(p *kernels.Plan) int64 {
-	return 4 * int64(p.MaxSubbands()) * int64(p.VisibilityFloats())
+	return 4 * int64(max(p.ResultFloats(), 1))
 }

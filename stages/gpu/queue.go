@@ -1,6 +1,7 @@
 package gpu
 
 import (
+	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -111,12 +112,15 @@ func (s *Stage) send(it *item) {
 // work is an item's block with room for its results.
 func (s *Stage) work(it *item) kernels.Block {
 	block := it.block.Work
-	block.Visibilities = shm.Floats(it.buffer)[:s.o.Plan.Lanes[block.Lane].Subbands()*s.o.Plan.VisibilityFloats()]
+	visibilities, beams := s.o.Plan.ResultLengths(&block)
+	results := shm.Floats(it.buffer)
+	block.Visibilities, block.Beams = results[:visibilities], results[visibilities:][:beams]
 	return block
 }
 
 // giveUp flags the waiting blocks that nothing will run in time.
 func (s *Stage) giveUp(due *agenda) {
+	s.relieve()
 	for _, it := range s.queue {
 		expires := it.block.Expires
 		if it.waiting() && (s.fatal != nil || s.backend == "" || !expires.IsZero() && due.reached(expires)) {
@@ -125,16 +129,39 @@ func (s *Stage) giveUp(due *agenda) {
 	}
 }
 
+// relieve ends a wait for result buffers that a stuck worker may never give back.
+func (s *Stage) relieve() {
+	left := cap(s.o.Results.Free())
+	for _, m := range s.members {
+		if m.state == stuck {
+			left -= len(m.held)
+		}
+	}
+	if left == 0 && s.fatal == nil {
+		s.fatal = errors.New("a worker that is stuck in the driver holds every result buffer: the card needs an operator")
+	}
+	for _, it := range s.queue {
+		if it.buffer != nil || it.product != nil && it.product.Record.Outcome == flagging.Done {
+			left--
+		}
+	}
+	// All the rest belong to blocks that cannot leave before the first.
+	if left == 0 && len(s.queue) > 0 && s.queue[0] == s.oldestWithoutBuffer() {
+		s.finish(s.queue[0], flagging.Lost)
+	}
+}
+
 // finish makes an item's product, and lets go of what it no longer needs.
 func (s *Stage) finish(it *item, outcome flagging.Outcome) {
 	block := it.block
 	it.product = &stages.Product{Origin: block.Origin, Step: block.Step, Record: block.Record,
-		Correlated: block.Work.Correlate, Release: func() {}}
+		Correlated: block.Work.Correlate, Beamformed: block.Work.Beamform, Release: func() {}}
 	it.product.Record.Outcome = outcome
 	switch buffer := it.buffer; {
 	case outcome == flagging.Done:
 		it.product.Record.Backend = s.active.info.Backend
-		it.product.Visibilities = s.work(it).Visibilities
+		work := s.work(it)
+		it.product.Visibilities, it.product.Beams = work.Visibilities, work.Beams
 		it.product.Release = func() { s.o.Results.Put(buffer) }
 	case buffer != nil:
 		s.o.Results.Put(buffer)
@@ -175,6 +202,9 @@ func (s *Stage) confirm(number int64) {
 		if it.number() == number {
 			s.finish(it, flagging.Done)
 			s.active.progress, s.active.strikes, s.failures = time.Now(), 0, 0
+			if !s.aside {
+				s.probes = backoff{}
+			}
 			if s.active.drill != nil && s.active.drill.block == number {
 				s.active.drill = nil
 			}
