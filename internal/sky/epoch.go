@@ -5,16 +5,17 @@ import (
 	"time"
 )
 
-// sunSchwarzschildAU is 2GM/c² for the Sun, in astronomical units.
-const sunSchwarzschildAU = 1.97412574336e-8
+const (
+	astronomicalUnit = 149597870700.0
+	sunSchwarzschild = 2953.25008 // 2GM/c² for the Sun, in metres
+)
 
 // Epoch is the Earth's attitude and motion at one instant. It never changes, so goroutines may share it.
 type Epoch struct {
 	terrestrial frame   // the ITRF axes, written in the ICRS
 	spin        Vector  // angular velocity over c, per metre, in the ITRF
 	velocity    Vector  // the geocentre's barycentric velocity over c, in the ITRF
-	fromSun     Vector  // unit vector from the Sun to the Earth, in the ITRF
-	bending     float64 // the deflection of light at right angles to the Sun
+	fromSun     Vector  // the geocentre's position from the Sun, in the ITRF
 	greenwich   float64 // Greenwich apparent sidereal time
 	ut1MinusUTC float64
 }
@@ -33,13 +34,11 @@ func (e *Earth) At(t time.Time) *Epoch {
 		turned(2, node).turned(1, tilt).turned(2, rotation-node-cioLocator(tt, x, y))
 	terrestrial := turning.turned(1, -day.XArcsec*arcsecond).turned(0, -day.YArcsec*arcsecond)
 
-	fromSun := terrestrial.into(positionSeries.at(tt))
 	return &Epoch{
 		terrestrial: terrestrial,
 		spin:        terrestrial.into(turning[2]).Scale(spinRate / SpeedOfLight),
 		velocity:    terrestrial.into(velocitySeries.at(tt)).Scale(1 / SpeedOfLight),
-		fromSun:     fromSun.unit(),
-		bending:     sunSchwarzschildAU / fromSun.Norm(),
+		fromSun:     terrestrial.into(positionSeries.at(tt)).Scale(astronomicalUnit),
 		greenwich:   rotation - origins,
 		ut1MinusUTC: day.UT1MinusUTC,
 	}
@@ -66,9 +65,12 @@ func (e *Epoch) Toward(d Direction, site Vector) Vector {
 
 // observe applies light bending and aberration to a catalogue direction, written in the ITRF.
 func (e *Epoch) observe(p, site Vector) Vector {
+	fromSun := e.fromSun.Add(site)
+	distance := fromSun.Norm()
+	fromSun = fromSun.Scale(1 / distance)
 	// The floor, 5 arcminutes from the Sun's centre and so well inside its disc, keeps the bending finite.
-	nearness := max(1+p.Dot(e.fromSun), 1e-6)
-	return e.aberrate(p.Add(e.fromSun.across(p).Scale(e.bending/nearness)), site)
+	nearness := max(1+p.Dot(fromSun), 1e-6)
+	return e.aberrate(p.Add(fromSun.across(p).Scale(sunSchwarzschild/(distance*nearness))), site)
 }
 
 // aberrate is the Lorentz transformation of a direction into the site's frame.
@@ -87,10 +89,9 @@ func (e *Epoch) Axes(d Direction, site Vector) (u, v, w Vector) {
 		return axes[0], axes[1], w
 	}
 	// Aberration turns the sky by up to 20 arcseconds about w, so north is carried through it as a short arc.
-	// Bending is left out: it shears the field and does not turn it.
 	axes := tangent(d.Lon, d.Lat)
-	p, step := e.terrestrial.into(axes[2]), e.terrestrial.into(axes[1]).Scale(1e-4)
-	v = e.aberrate(p.Add(step), site).Sub(e.aberrate(p.Sub(step), site)).across(w).unit()
+	p, step := e.terrestrial.into(axes[2]), e.terrestrial.into(axes[1]).Scale(1e-5)
+	v = e.observe(p.Add(step), site).Sub(e.observe(p.Sub(step), site)).across(w).unit()
 	return v.Cross(w), v, w
 }
 
