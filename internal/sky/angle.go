@@ -25,7 +25,8 @@ func (a *RightAscension) UnmarshalText(text []byte) error {
 	switch {
 	case err != nil:
 	case w.bare && w.value > 0 && w.value <= 24:
-		return fmt.Errorf("the right ascension %.40q could be hours or degrees: write %[2]gh or %[2]gdeg", text, w.value)
+		return fmt.Errorf("the right ascension %.40q could be hours or degrees: write %[2]gh or %[2]gdeg",
+			text, w.value)
 	case w.radians() < 0 || w.radians() > 2*math.Pi:
 		err = errors.New("it is outside 0 to 24h (360deg)")
 	default:

@@ -41,7 +41,8 @@ func TestFinalsInterpolateAcrossALeapSecond(t *testing.T) {
 		ut1, y  float64
 		covered bool
 	}{
-		{-100 * time.Hour, -0.406, 0.2, false}, {-48 * time.Hour, -0.406, 0.2, true}, {-12 * time.Hour, -0.409, 0, true},
+		{-100 * time.Hour, -0.406, 0.2, false}, {-48 * time.Hour, -0.406, 0.2, true},
+		{-12 * time.Hour, -0.409, 0, true},
 		{-time.Nanosecond, -0.410, -0.2, true}, {0, 0.590, -0.2, true}, {12 * time.Hour, 0.589, -0.2, true},
 		{24 * time.Hour, 0.588, -0.2, true}, {25 * time.Hour, 0.588, -0.2, false},
 	} {

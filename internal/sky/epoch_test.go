@@ -186,7 +186,8 @@ func TestVPointsToHigherDeclinationAndUToHigherRightAscension(t *testing.T) {
 
 func TestDriftScanAxesAtTheZenithAreEastNorthUp(t *testing.T) {
 	u, v, w := (*Earth)(nil).At(someTime).Axes(Direction{true, 0, math.Pi / 2}, Vector{0, equatorRadius, 0})
-	if off := u.Sub(Vector{-1, 0, 0}).Norm() + v.Sub(Vector{0, 0, 1}).Norm() + w.Sub(Vector{0, 1, 0}).Norm(); off > 1e-14 {
+	off := u.Sub(Vector{-1, 0, 0}).Norm() + v.Sub(Vector{0, 0, 1}).Norm() + w.Sub(Vector{0, 1, 0}).Norm()
+	if off > 1e-14 {
 		t.Errorf("got %v %v %v", u, v, w)
 	}
 }

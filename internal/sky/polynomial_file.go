@@ -17,7 +17,7 @@ const (
 	maxRowBytes     = 4096
 	maxRowSeconds   = 366 * daySeconds
 	maxDelaySeconds = 10 // far beyond the Moon: a larger delay is in the wrong unit
-	rowLayout       = "station, start (UTC), duration_s, c0, c1, ..."
+	rowLayout       = "station, start (UTC), duration_s, c0, c1 and so on"
 )
 
 var (

@@ -11,7 +11,8 @@ import (
 
 var polynomialSpellings = []string{
 	"Ef,2023-08-14T05:30:00Z,120,1.5e-3,2e-6,-1e-10",
-	"\ufeff# model\r\nstation, start (UTC), duration_s, c0, c1, c2\r\n\r\nEf, 2023-08-14 05:30:00, 120, .0015, 2e-6, -1e-10\r\n",
+	"\ufeff# model\r\nstation, start (UTC), duration_s, c0, c1, c2\r\n\r\n" +
+		"Ef, 2023-08-14 05:30:00, 120, .0015, 2e-6, -1e-10\r\n",
 	"station;start;duration_s;c0;c1;c2;c3\r\"Ef\";2023-08-14 05:30;120,0;0,0015;2,0E-06;-1E-10;\r;;;;;;\r",
 	"station start duration_s c0 c1 c2\n  Ef\t2023-08-14 05:30:00.000  120 1.5D-03 2D-06 -1D-10 # scan 1, fine\n",
 	"Ef 2023-08-14T07:30:00+02:00 120 1.5e-3 2e-6 -1e-10",

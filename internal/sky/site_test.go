@@ -44,7 +44,9 @@ func TestENUMovesEastNorthAndUp(t *testing.T) {
 
 func TestHexRingsAreEvenlySpacedAnywhere(t *testing.T) {
 	const spacing = 1e-3
-	for _, centre := range []Direction{{false, 0, 0}, {false, 1, math.Pi / 2}, {true, 6.283, -math.Pi / 2}, {false, 3, 1.57}} {
+	for _, centre := range []Direction{
+		{false, 0, 0}, {false, 1, math.Pi / 2}, {true, 6.283, -math.Pi / 2}, {false, 3, 1.57},
+	} {
 		if got := HexRings(centre, 0, spacing); len(got) != 1 {
 			t.Fatalf("no rings gave %v", got)
 		}

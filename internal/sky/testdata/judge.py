@@ -66,9 +66,16 @@ def uvw_cases():
         ra, dec, angle, lst = np.array(case["Apparent"])[:, None]
         lon, lat, _ = erfa.gc2gd(1, case["Site"])
         yield calc_uvw(
-            app_ra=ra, app_dec=dec, frame_pa=angle, lst_array=lst, telescope_lat=lat, telescope_lon=lon,
-            antenna_positions=np.array([[0, 0, 0], case["Baseline"]]), antenna_numbers=[0, 1],
-            ant_1_array=np.array([0]), ant_2_array=np.array([1]),
+            app_ra=ra,
+            app_dec=dec,
+            frame_pa=angle,
+            lst_array=lst,
+            telescope_lat=lat,
+            telescope_lon=lon,
+            antenna_positions=np.array([[0, 0, 0], case["Baseline"]]),
+            antenna_numbers=[0, 1],
+            ant_1_array=np.array([0]),
+            ant_2_array=np.array([1]),
         )[0].tolist()
 
 
@@ -88,10 +95,17 @@ def iers_cases():
         (lon, lat), (ra, dec) = place(), place()
         site = EarthLocation.from_geodetic(np.degrees(lon), np.degrees(lat), 100)
         with iers.earth_orientation_table.set(table):
-            app_ra, app_dec = phasing.transform_icrs_to_app(time_array=when, ra=ra % (2 * np.pi), dec=dec,
-                                                            telescope_loc=site)
-            angle = phasing.calc_frame_pos_angle(time_array=when.jd, app_ra=app_ra, app_dec=app_dec,
-                                                 telescope_loc=site, ref_frame="icrs", offset_pos=1e-5)
+            app_ra, app_dec = phasing.transform_icrs_to_app(
+                time_array=when, ra=ra % (2 * np.pi), dec=dec, telescope_loc=site
+            )
+            angle = phasing.calc_frame_pos_angle(
+                time_array=when.jd,
+                app_ra=app_ra,
+                app_dec=app_dec,
+                telescope_loc=site,
+                ref_frame="icrs",
+                offset_pos=1e-5,
+            )
             lst = get_lst_for_time(when.jd, telescope_loc=site)
         yield {
             "finals": str(iers.IERS_A_FILE),
