@@ -39,6 +39,7 @@ type member struct {
 	progress time.Time // when it entered its state, finished a block, or got one while idle
 	strikes  int       // real faults since its last good block
 	drill    *firing
+	spare    bool // it began to open as a standby, beside a worker that may have left it no room
 
 	// held are result buffers that it may still write to, until it is ready again or reaped.
 	held [][]byte
@@ -92,9 +93,9 @@ func (c *crew) retire(m *member) {
 	m.process.Kill()
 }
 
-func (c *crew) anyIs(state state) bool {
+func (c *crew) anyIs(state state, backend string) bool {
 	for _, m := range c.members {
-		if m.state == state {
+		if m.state == state && m.setup.Backend == backend {
 			return true
 		}
 	}
@@ -107,20 +108,23 @@ func (s *Stage) staff(due *agenda) {
 		s.restoreCard()
 	}
 	if s.active == nil {
+		if s.standby.isReady() {
+			s.standbys = backoff{} // one has served
+		}
 		s.active, s.standby = s.standby, nil
 	}
 	// A dying worker still holds its memory, and in exclusive mode the whole card.
-	if s.fatal != nil || s.anyIs(dying) {
-		return
-	}
-	if s.active == nil && s.backend != "" && due.reached(s.notBefore) {
+	free := func(backend string) bool { return s.fatal == nil && backend != "" && !s.anyIs(dying, backend) }
+	if s.active == nil && free(s.backend) && due.reached(s.notBefore) {
 		s.hire(&s.active, s.backend)
 	}
-	if s.aside && s.probe == nil && !s.anyIs(stuck) && due.reached(s.spareAt) {
+	if s.aside && s.probe == nil && free(backendCUDA) && !s.anyIs(stuck, backendCUDA) && due.reached(s.probes.next) {
 		s.hire(&s.probe, backendCUDA)
 	}
-	if !s.aside && s.standby == nil && s.active.isReady() && !s.o.NoStandby && due.reached(s.spareAt) {
+	if !s.aside && !s.o.NoStandby && s.standby == nil && s.active.isReady() && free(s.backend) &&
+		due.reached(s.standbys.next) {
 		s.hire(&s.standby, s.backend)
+		s.standby.spare = true
 	}
 }
 
@@ -183,10 +187,10 @@ func (s *Stage) unquarantine(m *member) {
 }
 
 func (s *Stage) welcome(m *member, info kernels.Info) {
-	m.info = info
+	m.info, m.spare = info, false
 	m.enter(ready)
 	if m == s.standby {
-		s.spareFailures = 0
+		s.cold = false
 	}
 	if !s.started {
 		s.started = true

@@ -32,6 +32,9 @@ const (
 	firstProbe = 10 * time.Second
 	maxWait    = 5 * time.Minute // between probes, and between tries for a standby
 	maxBackoff = 10 * time.Second
+
+	// A standby that lasted this long did not die of what the one before it did.
+	steadyStandby = time.Minute
 )
 
 // health is what the stage has learnt of the card. Drills leave no mark on it.
@@ -45,8 +48,19 @@ type health struct {
 	kernelFaults []time.Time
 	notBefore    time.Time // of the next start or block
 
-	spareFailures int       // of standbys and probes, in a row
-	spareAt       time.Time // of the next standby or probe
+	standbys, probes backoff
+	cold             bool // the ledger has been told that there is no standby
+}
+
+// backoff spaces out the tries of something that keeps failing.
+type backoff struct {
+	failures int
+	next     time.Time
+}
+
+func (b *backoff) postpone(first time.Duration) {
+	b.next = time.Now().Add(doubled(first, b.failures, maxWait))
+	b.failures++
 }
 
 // doubled is first × 2^n, up to a limit.
@@ -58,14 +72,18 @@ func doubled(first time.Duration, n int, limit time.Duration) time.Duration {
 func (s *Stage) fail(m *member, fault *kernels.Fault) {
 	record := flagging.Fault{Time: time.Now(), Code: fault.Code, Name: fault.Name, Call: fault.Call, Kernel: fault.Kernel,
 		Device: cmp.Or(m.info.Device, m.setup.Backend), Generation: m.generation, Message: fault.Message}
-	if m != s.active {
+	if m != s.active || m.spare {
 		s.failSpare(m, record)
 		return
 	}
-	if !s.started && s.o.Backend == "auto" && fault.Class == kernels.ClassInstallation {
+	if !s.started && s.o.Backend == "auto" && s.backend == backendCUDA && fault.Class == kernels.ClassInstallation {
 		s.retire(m)
-		s.backend = backendCPU
-		s.note("no_gpu", "no GPU to use: "+fault.Message)
+		s.health = health{backend: backendCPU}
+		if fault.Name == "NO_DRIVER" || fault.Name == "CUDA_ERROR_NO_DEVICE" {
+			s.note("no_gpu", "no GPU to use: "+fault.Message)
+		} else {
+			s.note("gpu_unusable", "the GPU cannot be used, so the CPU does its work: "+fault.Message)
+		}
 		return
 	}
 
@@ -102,7 +120,13 @@ func (s *Stage) count(m *member, fault *kernels.Fault) {
 		s.kernelFaults = slices.DeleteFunc(append(s.kernelFaults, now), func(t time.Time) bool { return now.Sub(t) > kernelWindow })
 	}
 	m.strikes++
-	if s.failures++; s.failures > 1 {
+	// With no CPU to take it, a bad block with many retries must not cost the others their card.
+	running := s.running()
+	badBlock := len(running) == 1 && running[0].attempts() >= maxFailures && s.failures > 0
+	if !badBlock || s.o.OnLoss != "flag" && s.o.OnLoss != "stop" {
+		s.failures++
+	}
+	if s.failures > 1 {
 		s.notBefore = now.Add(doubled(100*time.Millisecond, s.failures-2, maxBackoff))
 	}
 }
@@ -114,7 +138,7 @@ func (s *Stage) remedy(m *member, fault *kernels.Fault, drill bool) string {
 	switch {
 	case hopeless && onCard && s.started:
 		return s.setAside(fault)
-	case hopeless && m.state == opening && (!s.started || m.strikes > 0 && s.failures >= 2*maxFailures):
+	case hopeless && m.state == opening && (!s.started || s.failures >= 2*maxFailures):
 		s.retire(m)
 		s.fatal = fmt.Errorf("the %s backend cannot start: %w", m.setup.Backend, fault)
 		return actionStop
@@ -133,12 +157,12 @@ func (s *Stage) remedy(m *member, fault *kernels.Fault, drill bool) string {
 		fault.Class == kernels.ClassContext && m.strikes <= 1):
 		m.reopen(true)
 		if s.standby.isReady() { // the rebuild then costs no time: it makes the next standby
-			s.active, s.standby = s.standby, m
+			s.active, s.standby, m.spare = s.standby, m, true
 		}
 		return actionRebuild
 	default:
 		s.retire(m)
-		s.spareAt = time.Time{} // what kept a standby from starting may go with this worker
+		s.standbys.next = time.Time{} // what kept a standby from starting may go with this worker
 		return actionReplace
 	}
 }
@@ -158,7 +182,7 @@ func (s *Stage) setAside(cause error) (action string) {
 	s.retire(s.active)
 	s.retire(s.standby)
 	s.aside, s.failures, s.notBefore = true, 0, time.Time{}
-	s.postponeSpare(firstProbe)
+	s.probes.postpone(firstProbe)
 	switch s.o.OnLoss {
 	case "flag":
 		s.backend, action = "", actionFlag
@@ -175,7 +199,8 @@ func (s *Stage) setAside(cause error) (action string) {
 func (s *Stage) restoreCard() {
 	s.retire(s.active)
 	s.active, s.probe = s.probe, nil
-	s.backend, s.aside, s.failures, s.notBefore, s.spareAt = backendCUDA, false, maxFailures-1, time.Time{}, time.Time{}
+	s.backend, s.aside, s.failures, s.notBefore = backendCUDA, false, maxFailures-1, time.Time{}
+	s.standbys = backoff{}
 	s.note("card_restored", s.active.info.Device+" passed its self-test, and is in use again")
 }
 
@@ -184,11 +209,14 @@ func (s *Stage) wedged(m *member) {
 	fault := &kernels.Fault{Class: kernels.ClassInstallation, Name: "WORKER_STUCK", Message: fmt.Sprintf(
 		"worker %d has not ended %v after it was killed: the driver is stuck, and the card needs an operator",
 		m.generation, reapTimeout)}
+	s.note("worker_stuck", fault.Message)
 	switch {
 	case m.setup.Backend != backendCUDA || s.aside || len(s.running()) > 0 || s.active.isReady() && s.failures == 0:
-		s.note("worker_stuck", fault.Message) // blocks are getting done, or their deadline will tell
+		// Blocks are getting done, or their deadline will tell.
 	case s.started:
-		s.setAside(fault)
+		if s.setAside(fault) == actionFlag {
+			s.endOutage()
+		}
 	default:
 		s.fatal = fault
 	}
@@ -196,24 +224,24 @@ func (s *Stage) wedged(m *member) {
 
 // failSpare deals with the failure of a standby or a probe, which costs no data.
 func (s *Stage) failSpare(m *member, record flagging.Fault) {
-	probe, wasReady := m == s.probe, m.state == ready
+	probe, wasReady, age := m == s.probe, m.state == ready, time.Since(m.progress)
 	s.retire(m)
 	switch {
 	case probe:
-		s.postponeSpare(firstProbe)
+		s.probes.postpone(firstProbe)
 		s.log.Warn("the card still fails: " + record.Message)
 	case wasReady:
 		record.Action = actionStandby
 		s.record(record)
+		if age >= steadyStandby {
+			s.standbys = backoff{}
+		}
+		s.standbys.postpone(time.Second)
 	default:
-		if s.spareFailures == 0 {
+		if !s.cold {
+			s.cold = true
 			s.note("no_standby", "there is no standby, so a replacement will start cold: "+record.Message)
 		}
-		s.postponeSpare(time.Second)
+		s.standbys.postpone(time.Second)
 	}
-}
-
-func (s *Stage) postponeSpare(first time.Duration) {
-	s.spareAt = time.Now().Add(doubled(first, s.spareFailures, maxWait))
-	s.spareFailures++
 }
