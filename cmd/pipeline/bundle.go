@@ -51,8 +51,8 @@ func replayBundle(c *cobra.Command, paths []string, sets settings, o engine.Opti
 			return usagef("--inject names block %d, and the bundle holds block %d", number, h.Block.Number)
 		}
 	}
-	sayf(w, "Block", "%d, lane %d: %d stations, %d subbands, %d channels, %d spectra", b.Block.Number, b.Block.Lane,
-		h.Plan.Stations, h.Plan.Lanes[b.Block.Lane].Subbands(), h.Plan.Correlator.Channels, b.Block.Correlate.Count)
+	sayf(w, "Block", "%d, lane %d: %d stations, %d subbands", b.Block.Number, b.Block.Lane,
+		h.Plan.Stations, h.Plan.Lanes[b.Block.Lane].Subbands())
 	sayf(w, "Saved", "%s by %s, %s %s", h.Fault.Time.UTC().Format(time.RFC3339), h.Program, h.Go, h.Driver)
 	sayOutcome(w, "Then", h.Info, &h.Fault)
 
@@ -65,9 +65,12 @@ func replayBundle(c *cobra.Command, paths []string, sets settings, o engine.Opti
 	if fault != nil {
 		return fmt.Errorf("block %d failed again", b.Block.Number)
 	}
-	sayf(w, "SHA-256", "%x", sha256.Sum256(shm.Bytes(b.Block.Visibilities)))
+	hash := sha256.New()
+	hash.Write(shm.Bytes(b.Block.Visibilities))
+	hash.Write(shm.Bytes(b.Block.Beams))
+	sayf(w, "SHA-256", "%x", hash.Sum(nil))
 	if o.Out != "" {
-		if err := saveSums(w, o, h.Plan, &b.Block); err != nil {
+		if err := saveResults(w, o, h.Plan, &b.Block); err != nil {
 			return err
 		}
 	}
@@ -99,14 +102,20 @@ func sayOutcome(w io.Writer, label string, info kernels.Info, fault *flagging.Fa
 // compareSums checks as many subbands as the reference can do in about two seconds.
 func compareSums(w io.Writer, info kernels.Info, plan kernels.Plan, block kernels.Block) error {
 	const affordable = 1e9 // operations
+	if len(block.Visibilities) == 0 {
+		sayf(w, "Reference", "not compared: the block has no visibilities")
+		return nil
+	}
+	plan.Beamformer, block.Beamform, block.Beams = nil, kernels.Spectra{}, nil
 	lane := plan.Lanes[block.Lane]
 	operations, _ := plan.Work()
-	count := min(lane.Subbands(), int(affordable/operations*float64(plan.MaxSubbands())))
+	count := int(min(float64(lane.Subbands()), affordable/operations*float64(plan.MaxSubbands())))
 	if count == 0 {
 		sayf(w, "Reference", "not compared: even one subband would take too long in float64")
 		return nil
 	}
-	first := kernels.Lane{FrameSlots: lane.FrameSlots}
+	first := lane
+	first.Slots = nil
 	for _, slots := range lane.Slots {
 		first.Slots = append(first.Slots, slots[:count])
 	}
@@ -120,17 +129,40 @@ func compareSums(w io.Writer, info kernels.Info, plan kernels.Plan, block kernel
 	if err != nil {
 		return fmt.Errorf("the result differs from the float64 reference: %w", err)
 	}
-	sayf(w, "Reference", "within %.1e of float64 in %d of %d subbands (limit %.0e)", worst, count, lane.Subbands(), tolerance)
+	sayf(w, "Reference", "visibilities within %.1e of float64 in %d of %d subbands (limit %.0e)",
+		worst, count, lane.Subbands(), tolerance)
 	return nil
 }
 
-// saveSums writes a NumPy array, in version 1.0 of that format.
-func saveSums(w io.Writer, o engine.Options, plan *kernels.Plan, block *kernels.Block) error {
-	if err := os.MkdirAll(o.Out, 0o777); err != nil {
+func saveResults(w io.Writer, o engine.Options, plan *kernels.Plan, block *kernels.Block) error {
+	for _, array := range []struct {
+		suffix, kind, shape string
+		values              []float32
+	}{
+		{"", "<c8", fmt.Sprintf("%d, %d, %d, %d", plan.Lanes[block.Lane].Subbands(), plan.Baselines(),
+			plan.Correlator.Channels, plan.Format.Pols*plan.Format.Pols), block.Visibilities},
+		// Flat, since subbands may differ in their number of beams.
+		{"-beams", "<f4", fmt.Sprintf("%d,", len(block.Beams)), block.Beams},
+	} {
+		if len(array.values) == 0 {
+			continue
+		}
+		path := filepath.Join(o.Out, fmt.Sprintf("block-%d%s.npy", block.Number, array.suffix))
+		if err := saveArray(path, o.Overwrite, array.kind, array.shape, array.values); err != nil {
+			return err
+		}
+		sayf(w, "Wrote", "%s", path)
+	}
+	return nil
+}
+
+// saveArray writes version 1.0 of NumPy's format.
+func saveArray(path string, overwrite bool, kind, shape string, values []float32) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
 		return fmt.Errorf("cannot make the output folder: %w", err)
 	}
-	path, mode := filepath.Join(o.Out, fmt.Sprintf("block-%d.npy", block.Number)), os.O_EXCL
-	if o.Overwrite {
+	mode := os.O_EXCL
+	if overwrite {
 		mode = os.O_TRUNC
 	}
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|mode, 0o666)
@@ -140,15 +172,10 @@ func saveSums(w io.Writer, o engine.Options, plan *kernels.Plan, block *kernels.
 		return err
 	}
 	const textBytes = 118 // so that the data starts at a multiple of 64
-	text := fmt.Sprintf("{'descr': '<c8', 'fortran_order': False, 'shape': (%d, %d, %d, %d)}",
-		plan.Lanes[block.Lane].Subbands(), plan.Baselines(), plan.Correlator.Channels, plan.Format.Pols*plan.Format.Pols)
+	text := fmt.Sprintf("{'descr': '%s', 'fortran_order': False, 'shape': (%s)}", kind, shape)
 	header := binary.LittleEndian.AppendUint16([]byte("\x93NUMPY\x01\x00"), textBytes)
 	if _, err = file.Write(fmt.Appendf(header, "%-*s\n", textBytes-1, text)); err == nil {
-		_, err = file.Write(shm.Bytes(block.Visibilities))
+		_, err = file.Write(shm.Bytes(values))
 	}
-	if err := errors.Join(err, file.Close()); err != nil {
-		return err
-	}
-	sayf(w, "Sums", "%s", path)
-	return nil
+	return errors.Join(err, file.Close())
 }

@@ -18,8 +18,8 @@ import (
 
 // Bounds that are years of data and more, and that keep arithmetic on sample counts from overflowing.
 const (
-	maxSpectrum   = 1 << 48
-	maxSample     = 1 << 61
+	maxSpectrum   = 1 << 46
+	maxSample     = 1 << 60
 	maxBlockBytes = 1 << 42
 )
 
@@ -38,7 +38,7 @@ func Is(path string) bool {
 	return err == nil && string(start) == magic
 }
 
-// ReadHeader reads up to the frames. The plan is valid; whether the block fits it is for Plan.Check to say.
+// ReadHeader reads up to the frames. The plan that it returns is valid.
 func ReadHeader(r io.Reader) (*Header, error) {
 	prefix := make([]byte, prefixBytes)
 	if _, err := io.ReadFull(r, prefix); err != nil {
@@ -81,35 +81,55 @@ func (h *Header) check() error {
 	if err := h.Plan.Validate(); err != nil {
 		return err
 	}
-	switch _, size := h.Plan.Work(); {
-	case size <= 0 || size > maxBlockBytes || h.Plan.Correlator.MaxSpectra > kernels.MaxStationBytes:
-		return fmt.Errorf("blocks of %d spectra in %d subbands", h.Plan.Correlator.MaxSpectra, h.Plan.MaxSubbands())
-	case len(h.Runs) != h.Plan.Stations || len(h.Block.Inputs) != h.Plan.Stations:
-		return fmt.Errorf("its inputs are not those of %d stations", h.Plan.Stations)
-	case h.Block.Number < 0 || h.Block.Correlate.First < -maxSpectrum || h.Block.Correlate.First > maxSpectrum:
-		return fmt.Errorf("block %d, from spectrum %d", h.Block.Number, h.Block.Correlate.First)
+	p, b := h.Plan, &h.Block
+	spectra := p.Correlator.MaxSpectra
+	if p.Beamformer != nil {
+		spectra = max(spectra, p.Beamformer.Bank.MaxSpectra)
+	}
+	switch _, size := p.Work(); {
+	case size <= 0 || size > maxBlockBytes || spectra > kernels.MaxStationBytes || p.MaxCells > kernels.MaxStationBytes:
+		return fmt.Errorf("blocks of %d spectra and %d cells in %d subbands", spectra, p.MaxCells, p.MaxSubbands())
+	case len(h.Runs) != p.Stations || len(b.Inputs) != p.Stations:
+		return fmt.Errorf("its inputs are not those of %d stations", p.Stations)
+	case b.Number < 0 || b.Lane < 0 || b.Lane >= len(p.Lanes):
+		return fmt.Errorf("block %d, in lane %d of %d", b.Number, b.Lane, len(p.Lanes))
+	case beyond(maxSpectrum, b.Correlate.First, b.Beamform.First) || !p.Correlates() && b.Correlate.Count != 0:
+		return errors.New("its spectra are out of range")
 	}
 	for station, runs := range h.Runs {
-		first := h.Block.Inputs[station].First
-		if min(runs[0], runs[1]) < 0 || max(runs[0], runs[1]) > kernels.MaxStationBytes ||
-			first < -maxSample || first > maxSample {
+		first := b.Inputs[station].First
+		if min(runs[0], runs[1]) < 0 || max(runs[0], runs[1]) > kernels.MaxStationBytes || beyond(maxSample, first) {
 			return fmt.Errorf("station %d brings %d and %d bytes from sample %d", station, runs[0], runs[1], first)
+		}
+	}
+	for i, cell := range b.Delays {
+		if beyond(maxSample, cell.From, cell.To) ||
+			slices.ContainsFunc(cell.Stations, func(d kernels.Delay) bool { return beyond(maxSample, d.Shift) }) {
+			return fmt.Errorf("cell %d of its delays is out of range", i)
 		}
 	}
 	return nil
 }
 
-// Place returns the block, with its frames laid out in order in FrameBytes of memory. It does not touch that
-// memory, so a block can be checked before it costs any.
-func (h *Header) Place(memory []byte) kernels.Block {
+func beyond(limit int64, values ...int64) bool {
+	return slices.Min(values) < -limit || slices.Max(values) > limit
+}
+
+// Place returns the block, with its frames laid out in order in FrameBytes of memory, if it fits the plan. results
+// has room for those of any block of the plan. Place touches neither, so an absurd block costs no memory.
+func (h *Header) Place(memory []byte, results []float32) (kernels.Block, error) {
 	block := h.Block
-	block.Inputs = slices.Clone(block.Inputs)
+	block.Inputs, block.Visibilities, block.Beams = slices.Clone(block.Inputs), nil, nil
 	for station, runs := range h.Runs {
 		for i, size := range runs {
 			block.Inputs[station].Frames[i], memory = memory[:size:size], memory[size:]
 		}
 	}
-	return block
+	// A wrong count of spectra gives a length that does not fit, and Check names the cause.
+	if sums, beams := h.Plan.ResultLengths(&block); beams >= 0 && beams <= len(results)-sums {
+		block.Visibilities, block.Beams = results[:sums], results[sums:][:beams]
+	}
+	return block, h.Plan.Check(&block)
 }
 
 // ReadFrames reads what follows the header into the memory that Place was given.

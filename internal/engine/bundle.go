@@ -21,7 +21,7 @@ import (
 // Bundle is a saved block, loaded where a worker can reach it.
 type Bundle struct {
 	Header *bundle.Header
-	Block  kernels.Block // has results after a Run without a fault
+	Block  kernels.Block // its results count only after a Run without a fault
 
 	arena   *shm.Arena
 	results []byte
@@ -58,13 +58,8 @@ func (b *Bundle) load(path string) error {
 	if err != nil {
 		return err
 	}
-	b.arena, b.results, b.Block = arena, parts[1], b.Header.Place(parts[0])
-
-	sized := b.Block
-	if sized.Lane >= 0 && sized.Lane < len(plan.Lanes) {
-		sized.Visibilities = shm.Floats(b.results)[:plan.Lanes[sized.Lane].Subbands()*plan.VisibilityFloats()]
-	}
-	if err := plan.Check(&sized); err != nil {
+	b.arena, b.results = arena, parts[1]
+	if b.Block, err = b.Header.Place(parts[0], shm.Floats(b.results)); err != nil {
 		return err
 	}
 	return bundle.ReadFrames(file, parts[0])
@@ -89,7 +84,7 @@ func (b *Bundle) Run(ctx context.Context, o Options) (kernels.Info, *flagging.Fa
 	var met faults
 	err = stage.Run(ctx, in, out, &met)
 	if product := <-out; product != nil && product.Record.Outcome == flagging.Done {
-		b.Block.Visibilities = product.Visibilities
+		b.Block.Visibilities, b.Block.Beams = product.Visibilities, product.Beams
 		return info, nil, err
 	}
 	// Faults without the block are those of workers that could not start.
