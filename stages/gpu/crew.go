@@ -140,7 +140,8 @@ func (s *Stage) hire(role **member, backend string) {
 	if m.process, err = s.o.spawn(reply); err != nil {
 		m.process = stillborn{}
 		go func() {
-			reply(worker.Reply{Kind: worker.Failed, Fault: &kernels.Fault{Name: "WORKER_NOT_STARTED", Message: err.Error()}})
+			reply(worker.Reply{Kind: worker.Failed,
+				Fault: &kernels.Fault{Name: "WORKER_NOT_STARTED", Message: err.Error()}})
 			reply(worker.Reply{Kind: worker.Exited})
 		}()
 	}

@@ -35,12 +35,23 @@ func (s *Stage) blockDeadline(backend string, attempts int) time.Duration {
 	return deadline << min(attempts-1, 4)
 }
 
+// allowForSuspension restarts the workers' clocks if this process woke far too late. Their replies may still be
+// in the sockets, and every deadline looks missed.
+func (s *Stage) allowForSuspension(now time.Time) {
+	if !s.wake.IsZero() && now.Sub(s.wake) > time.Second {
+		for _, m := range s.members {
+			m.progress = now
+		}
+	}
+}
+
 // watch fails the workers that are overdue. A hung kernel gives no error, so only this process can tell.
 func (s *Stage) watch(due *agenda) {
 	for _, m := range s.members {
 		switch {
 		case m.state == opening && due.reached(m.progress.Add(s.o.startTimeout)):
-			s.fail(m, &kernels.Fault{Name: "WORKER_HUNG", Message: fmt.Sprintf("the worker was not ready after %v", s.o.startTimeout)})
+			s.fail(m, &kernels.Fault{Name: "WORKER_HUNG",
+				Message: fmt.Sprintf("the worker was not ready after %v", s.o.startTimeout)})
 			due.next = due.now
 		case m.state == dying && due.reached(m.progress.Add(reapTimeout)):
 			m.state, due.next = stuck, due.now

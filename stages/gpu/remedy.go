@@ -117,7 +117,8 @@ func (s *Stage) count(m *member, fault *kernels.Fault) {
 	}
 	if fault.Class == kernels.ClassKernel {
 		s.kernelRun++
-		s.kernelFaults = slices.DeleteFunc(append(s.kernelFaults, now), func(t time.Time) bool { return now.Sub(t) > kernelWindow })
+		s.kernelFaults = slices.DeleteFunc(append(s.kernelFaults, now),
+			func(t time.Time) bool { return now.Sub(t) > kernelWindow })
 	}
 	m.strikes++
 	// With no CPU to take it, a bad block with many retries must not cost the others their card.

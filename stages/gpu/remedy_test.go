@@ -75,6 +75,19 @@ func TestTheDeadlineCatchesAHangAndDoubles(t *testing.T) {
 	})
 }
 
+func TestTimeInWhichTheStageWasSuspendedCountsAgainstNoWorker(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.pace, r.stall, r.Options.Deadline, r.Retries = 0, time.Hour, 3*time.Second, 0
+		r.onBlock = func(_ *scripted, n int64) *kernels.Fault {
+			return map[int64]*kernels.Fault{3: fault(kernels.ClassProcess), 5: hang()}[n]
+		}
+		r.expect([]int64{3, 5}, actionReplace, actionReplace)
+		if got := r.faults[1].Time.Sub(r.faults[0].Time); got < r.stall+r.Options.Deadline {
+			r.Errorf("the hang was declared after %v", got)
+		}
+	})
+}
+
 func TestAWorkerThatHangsWhileOpeningIsReplaced(t *testing.T) {
 	simulate(t, func(r *rig) {
 		r.onOpen = func(w *scripted) *kernels.Fault { return when(w.number == 1, hang()) }

@@ -42,6 +42,7 @@ type rig struct {
 	Options
 	blocks, buffers int
 	pace            time.Duration // before each block
+	stall           time.Duration // of the stage, as it records a fault
 	prepare         func(*stages.Block)
 	onOpen          func(*scripted) *kernels.Fault
 	onBlock         func(w *scripted, number int64) *kernels.Fault
@@ -68,7 +69,12 @@ func simulate(t *testing.T, test func(*rig)) {
 	})
 }
 
-func (r *rig) Fault(f flagging.Fault) error { r.faults = append(r.faults, f); return nil }
+func (r *rig) Fault(f flagging.Fault) error {
+	time.Sleep(r.stall)
+	r.faults = append(r.faults, f)
+	return nil
+}
+
 func (r *rig) Event(e flagging.Event) error { r.events = append(r.events, e); return nil }
 
 // run sends every block through, and checks what must hold whatever the workers do.

@@ -36,6 +36,7 @@ type Stage struct {
 
 	status atomic.Pointer[Status]
 	timer  *time.Timer
+	wake   time.Time // what the timer is set for, if anything
 }
 
 // Start brings up the first worker, so that a backend which cannot run is known before any data is read. Unless
@@ -134,15 +135,17 @@ func (s *Stage) loop(ctx context.Context, in <-chan *stages.Block, out chan<- *s
 
 // tend does whatever is due, and sets the timer for what is due next.
 func (s *Stage) tend() {
-	for len(s.replies) > 0 { // news first: after this process was suspended, every deadline looks missed
+	for len(s.replies) > 0 { // news first: a deadline may have been met just now
 		s.hear(<-s.replies)
 	}
 	due := &agenda{now: time.Now()}
+	s.allowForSuspension(due.now)
 	s.watch(due)
 	s.staff(due)
 	s.giveUp(due)
 	s.dispatch(due)
 	s.watch(due)
+	s.wake = due.next
 	if s.timer.Stop(); !due.next.IsZero() {
 		s.timer.Reset(time.Until(due.next))
 	}
