@@ -135,7 +135,7 @@ func TestCompressionJunkAndTheResolvedConfigChangeNoResult(t *testing.T) {
 	}
 	flags := []string{"--channels", "8", "--taps", "4", "--integration", "10ms"}
 	plain, middle := replayed(t, append(flags, fileOf(t, "a.raw", data))...), 150*noisePacketBytes
-	littered := replayed(t, append(flags, fileOf(t, "a.raw", junk, data[:middle], junk, data[middle:], junk))...)
+	littered := replayed(t, append(flags, fileOf(t, "a.raw", junk, data[:middle], junk, data[middle:]))...)
 	for name, out := range map[string]string{
 		"zstd":     replayed(t, append(flags, fileOf(t, "a.raw.zst", encoder.EncodeAll(data, nil)))...),
 		"junk":     littered,
@@ -148,7 +148,7 @@ func TestCompressionJunkAndTheResolvedConfigChangeNoResult(t *testing.T) {
 			t.Errorf("%s: %+v", name, r)
 		}
 	}
-	counted := fmt.Sprintf(`"junk_bytes": %d`, 3*len(junk))
+	counted := fmt.Sprintf(`"junk_bytes": %d`, 2*len(junk))
 	if stdout, _ := mustPipeline(t, "report", littered, "--json"); !strings.Contains(stdout, counted) {
 		t.Errorf("no %s in\n%s", counted, stdout)
 	}

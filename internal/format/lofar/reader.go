@@ -173,12 +173,13 @@ func (r *Reader) take(h Header) (format.Packet, error) {
 }
 
 // takeBeforeJunk consumes a packet of full length and the junk after it. The packet is sound if the junk seems
-// to have been added, with nothing lost: its successor in time comes next, or the recording ends.
+// to have been added, with nothing lost: its successor in time comes next. The recording's end is no such sign,
+// because a recorder that crashes leaves a cut packet padded with zeros.
 func (r *Reader) takeBeforeJunk(h Header, packet format.Packet) format.Packet {
 	payload := r.aside[:copy(r.aside[:], r.unread[HeaderBytes:h.PacketBytes()])]
 	r.advance(h.PacketBytes())
 	next, found := r.seek()
-	if found && next.sameStream(h) && next.succeeds(h) || !found && errors.Is(r.err, io.EOF) {
+	if found && next.sameStream(h) && next.succeeds(h) {
 		packet.Payload = slices.Clip(payload)
 	} else {
 		packet.Condition = format.Damaged
