@@ -1,7 +1,6 @@
 package ingest_test
 
 import (
-	"bytes"
 	"cmp"
 	"fmt"
 	"math"
@@ -147,35 +146,8 @@ func (m *model) flags(b *stages.Block, station int, s shape) (flags []flagging.F
 	return flags
 }
 
-// checkSpectra returns the number of valid spectra.
-func (m *model) checkSpectra(t *testing.T, b *stages.Block, station int, s shape) (valid int) {
-	in, spectra := b.Work.Inputs[station], b.Work.Correlate
-	frames, checked := slices.Concat(in.Frames[:]...), int64(math.MinInt64)
-	for i := range spectra.Count {
-		from := (b.Record.First + int64(i*s.bank.Channels)) - int64((s.bank.Taps-1)*s.bank.Channels/2)
-		to, whole := from+int64(s.bank.Taps*s.bank.Channels), true
-		for n := from; n < to && whole; n++ {
-			whole = m.cells[b.Origin+n] != nil
-		}
-		if whole != spectra.Valid[station].Has(i) {
-			t.Fatalf("block %d, station %d: spectrum %d should be valid: %v", b.Work.Number, station, i, whole)
-		}
-		if !whole {
-			continue
-		}
-		for n := max(from, checked); n < to; n++ {
-			at := int(n - in.First)
-			if !bytes.Equal(cells(frames[at/16*s.slots*8*s.bits:], at%16, s), m.cells[b.Origin+n]) {
-				t.Fatalf("block %d, station %d: sample %d is wrong", b.Work.Number, station, n)
-			}
-		}
-		valid, checked = valid+1, to
-	}
-	return valid
-}
-
 func TestBlocksMatchANaiveModel(t *testing.T) {
-	for seed := range uint64(130) {
+	for seed := range uint64(200) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) { compareWithModel(t, seed) })
 	}
 }
@@ -194,6 +166,9 @@ func compareWithModel(t *testing.T, seed uint64) {
 	s.integration = 1 + random.Int64N(int64(4+2000/s.bank.Channels))
 	o, window := s.options(), []int64{0, 7, 16, 100, 1000}[random.IntN(5)]
 	o.ReorderWindow, o.Depth = o.Observation.Rate.Duration(window), 1+random.IntN(4)
+	if seed%3 != 0 {
+		point(random, o.Observation)
+	}
 	var jump int64
 	if seed%4 == 1 {
 		jump, o.MaxGap = 20000+random.Int64N(5000), o.Observation.Rate.Duration(12000)
@@ -233,23 +208,27 @@ func compareWithModel(t *testing.T, seed uint64) {
 	}
 
 	plan := &o.Observation.Plan
-	visibilities := make([]float32, s.slots*plan.VisibilityFloats())
 	sum := replay(t, o, func(b *stages.Block) {
 		var flags []flagging.Flag
-		valid := 0
+		valid, passes := 0, expectedPasses(o.Observation, b, end-first)
 		for station := range models {
 			flags = append(flags, models[station][b.Work.Lane].flags(b, station, s)...)
-			if b.Record.Outcome != flagging.Skipped {
-				valid += models[station][b.Work.Lane].checkSpectra(t, b, station, s)
+			for _, pass := range passes {
+				valid += models[station][b.Work.Lane].checkSpectra(t, o.Observation, b, pass, station, s)
 			}
 		}
-		whole := int64(b.Work.Correlate.Count) == b.Record.Samples/int64(s.bank.Channels)
-		if !reflect.DeepEqual(flags, b.Record.Flags) || (valid == 0) != (b.Record.Outcome != "") ||
-			whole == (b.Record.Outcome == flagging.Skipped) {
+		if !reflect.DeepEqual(flags, b.Record.Flags) || (valid == 0) != (b.Record.Outcome != "") {
 			t.Fatalf("%+v, want flags %+v and %d valid spectra", b.Record, flags, valid)
 		}
-		b.Work.Visibilities = visibilities
-		if err := plan.Check(&b.Work); err != nil && valid > 0 {
+		if b.Record.Outcome == flagging.Skipped || len(plan.Passes(&b.Work)) == 0 {
+			return
+		}
+		if c := o.Observation.Calibration; len(c) > 0 && b.Work.Calibration != c[b.Work.Lane] {
+			t.Fatalf("block %d has not its lane's calibration", b.Work.Number)
+		}
+		visibilities, beams := plan.ResultLengths(&b.Work)
+		b.Work.Visibilities, b.Work.Beams = make([]float32, visibilities), make([]float32, beams)
+		if err := plan.Check(&b.Work); err != nil {
 			t.Fatal(err)
 		}
 	})

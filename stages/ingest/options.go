@@ -31,9 +31,27 @@ type Options struct {
 	Log   *zap.Logger // may be nil
 }
 
-// MaxFrames is the value for Plan.MaxFrames. It needs the timeline, and the plan's format and filter bank.
+// MaxFrames is the value for Plan.MaxFrames. It needs the timeline, the delays, and the plan's format, filter banks
+// and beam averaging.
 func MaxFrames(o *stages.Observation) int {
 	return framesOver(o, needed(o, span{0, o.Timeline.MaxStepSamples()}).length())
+}
+
+// MaxCells is the value for Plan.MaxCells. It needs the same as MaxFrames.
+func MaxCells(o *stages.Observation) int {
+	if o.Delays == nil {
+		return 0
+	}
+	return int(ceilDiv(o.Timeline.MaxStepSamples()+overhang(o)-1, o.Delays.CellSamples())) + 1
+}
+
+// MaxBeamSpectra is the value for the MaxSpectra of the beamformer's bank.
+func MaxBeamSpectra(o *stages.Observation) int {
+	f := o.Plan.Beamformer
+	if f == nil {
+		return 0
+	}
+	return int(ceilDiv(o.Timeline.MaxStepSamples(), int64(f.SampleLength()))) * f.Average
 }
 
 // framesOver is the most frames that so many samples touch, wherever they start.
@@ -41,7 +59,7 @@ func framesOver(o *stages.Observation, samples int64) int {
 	return int(ceilDiv(samples, int64(o.Plan.Format.FrameSamples))) + 1
 }
 
-// ringFrames holds the unreleased steps with their filter history, and the packets that overtake the last of them.
+// ringFrames holds the unreleased steps with their margins, and the packets that overtake the last of them.
 func (o Options) ringFrames() int {
 	held := needed(o.Observation, span{0, int64(o.Depth) * o.Observation.Timeline.MaxStepSamples()})
 	limits := o.limits()
@@ -104,6 +122,13 @@ func (o Options) validate(ringBytes int) error {
 		return fmt.Errorf("%d samples in a frame: the limit is %d", plan.Format.FrameSamples, maxFrameSamples)
 	case plan.MaxFrames < MaxFrames(o.Observation):
 		return fmt.Errorf("the plan allows %d frames, and a block needs %d", plan.MaxFrames, MaxFrames(o.Observation))
+	case plan.MaxCells < MaxCells(o.Observation):
+		return fmt.Errorf("the plan allows %d cells, and a block needs %d", plan.MaxCells, MaxCells(o.Observation))
+	case plan.Beamformer != nil && plan.Beamformer.Bank.MaxSpectra < MaxBeamSpectra(o.Observation):
+		return fmt.Errorf("the plan allows %d spectra of beams, and a block needs %d",
+			plan.Beamformer.Bank.MaxSpectra, MaxBeamSpectra(o.Observation))
+	case len(o.Observation.Calibration) != 0 && len(o.Observation.Calibration) != len(plan.Lanes):
+		return fmt.Errorf("calibration for %d of %d lanes", len(o.Observation.Calibration), len(plan.Lanes))
 	case int64(ringBytes) < RingBytes(o):
 		return fmt.Errorf("a ring of %d bytes, where %d are needed", ringBytes, RingBytes(o))
 	case len(o.Sources) != plan.Stations:

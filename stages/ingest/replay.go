@@ -79,7 +79,7 @@ func (r *Replay) nextBlocks(ctx context.Context, number int64) ([]*stages.Block,
 		return nil, err
 	}
 	for lane := range blocks {
-		blocks[lane] = r.seal(number, lane, step)
+		blocks[lane] = r.seal(number, lane, step, r.length)
 	}
 	return blocks, nil
 }
@@ -110,21 +110,23 @@ func (r *Replay) dataEnd() (end int64, known bool) {
 }
 
 // gapAt is the samples and the number of steps that can be skipped from a step on. It takes whole integrations,
-// or the rest of the observation, so that block length has no say in which products are written.
+// or the rest of the observation, so that block length has no say in which products are written. It stops
+// short of any spectrum or beam sample that could read a sample on either side.
 func (r *Replay) gapAt(number int64) (gap span, steps int64) {
 	timeline := r.observation.Timeline
 	if number%timeline.IntegrationSteps != 0 {
 		return span{}, 0
 	}
 	gap.from = timeline.First(number)
+	shift := maxShift(r.observation)
 	quiet := span{0, unknownLength} // around the gap, from the last sample of any source to the next
 	for _, s := range r.sources {
-		quiet.to = min(quiet.to, s.upcoming(r.origin+gap.from)-r.origin)
+		quiet.to = min(quiet.to, s.upcoming(r.origin+gap.from-shift)-r.origin)
 		if end := s.stored.to - r.origin; end <= gap.from {
 			quiet.from = max(quiet.from, end)
 		}
 	}
-	gap.to = quiet.to - r.limits.Window
+	gap.to = quiet.to - r.limits.Window - shift - overhang(r.observation)
 	if gap.to >= r.length {
 		gap.to = r.length
 	} else {

@@ -96,7 +96,7 @@ func TestTroubleIsAccountedForAndReported(t *testing.T) {
 		},
 		"junk": {
 			data:   littered,
-			length: 3200, invalid: 800, packets: flagging.Packets{Invalid: 50, JunkBytes: 200},
+			length: 3200, invalid: 16, packets: flagging.Packets{Invalid: 1, JunkBytes: 200},
 			events: events{"junk": 10},
 		},
 		"cut file": {data: before[:len(before)-1], length: 1584, events: events{"cut_file": 1}},

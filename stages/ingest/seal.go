@@ -1,65 +1,32 @@
 package ingest
 
 import (
+	"slices"
+
 	"github.com/skyledger/skyledger/flagging"
 	"github.com/skyledger/skyledger/kernels"
 	"github.com/skyledger/skyledger/stages"
 )
-
-// spectraOf is the spectra that stand for the samples of a step. Samples left over at the end make none.
-func spectraOf(bank kernels.FilterBank, step span) kernels.Spectra {
-	stride := int64(bank.Stride())
-	return kernels.Spectra{First: step.from / stride, Count: int(step.length() / stride)}
-}
-
-// windows is the samples that the spectra [from, to) are made from.
-func windows(bank kernels.FilterBank, spectra span) span {
-	return span{bank.WindowStart(spectra.from), bank.WindowStart(spectra.to-1) + int64(bank.Window())}
-}
-
-// needed is the samples that must be final before a step is sealed. Both count from the observation's start.
-func needed(o *stages.Observation, step span) span {
-	s := spectraOf(o.Plan.Correlator, step)
-	read := windows(o.Plan.Correlator, span{s.First, s.First + int64(s.Count)})
-	return span{min(read.from, step.from), max(read.to, step.to)}
-}
-
-// validSpectra marks the spectra whose windows lie within a run of present samples, and returns the samples from
-// the first such window to the last.
-func validSpectra(bank kernels.FilterBank, s kernels.Spectra, present []span) (valid kernels.Mask, used span) {
-	valid = kernels.NewMask(s.Count)
-	stride, first := int64(bank.Stride()), windows(bank, span{s.First, s.First + 1})
-	for _, run := range present {
-		fit := span{ceilDiv(run.from-first.from, stride), floorDiv(run.to-first.to, stride) + 1}
-		if fit = fit.within(span{0, int64(s.Count)}); fit.empty() {
-			continue
-		}
-		valid.Set(int(fit.from), int(fit.to))
-		read := windows(bank, fit.shift(s.First))
-		if used.empty() {
-			used.from = read.from
-		}
-		used.to = read.to
-	}
-	return valid, used
-}
 
 // sealer makes blocks from what the feeds hold. Its steps count samples from the observation's start.
 type sealer struct {
 	observation *stages.Observation
 	origin      int64
 	feeds       [][]*feed // [lane][station]
+	cells       cellCache
 }
 
-// seal makes a lane's block for a step whose needed samples are final.
-func (s *sealer) seal(number int64, lane int, step span) *stages.Block {
+// seal makes a lane's block for a step whose needed samples are final, in an observation that ends at a sample.
+func (s *sealer) seal(number int64, lane int, step span, end int64) *stages.Block {
 	b := s.newBlock(number, 1, lane, step)
 	b.Record.Outcome = flagging.Empty
-	bank, feeds := s.observation.Plan.Correlator, s.feeds[lane]
-	b.Work.Inputs = make([]kernels.Input, len(feeds))
-	b.Work.Correlate = spectraOf(bank, step)
-	b.Work.Correlate.Valid = make([]kernels.Mask, len(feeds))
-	for station, f := range feeds {
+	s.prepare(&b.Work, step, end)
+	cells := s.observation.Plan.Cells(&b.Work)
+	pointings := slices.Compact(slices.Sorted(slices.Values(s.observation.Plan.Lanes[lane].Pointings)))
+	if len(pointings) == 0 {
+		pointings = []int{0}
+	}
+	for station, f := range s.feeds[lane] {
 		present, invalid := f.ring.survey(needed(s.observation, step).shift(s.origin))
 		f.ring.forgetHoles(s.origin + step.to)
 		for _, list := range [][]span{present, invalid} {
@@ -70,8 +37,12 @@ func (s *sealer) seal(number int64, lane int, step span) *stages.Block {
 		s.flag(&b.Record, station, flagging.Missing, subtract(subtract([]span{step}, present), invalid))
 		s.flag(&b.Record, station, flagging.Invalid, invalid)
 
-		valid, used := validSpectra(bank, b.Work.Correlate, present)
-		b.Work.Correlate.Valid[station] = valid
+		var used span
+		for _, pass := range s.passes(&b.Work, station) {
+			for _, pointing := range pointings {
+				used = used.hull(markValid(pass, pointing*len(b.Work.Inputs)+station, cells, present))
+			}
+		}
 		if !used.empty() {
 			first, frames := f.ring.frames(used.shift(s.origin))
 			b.Work.Inputs[station] = kernels.Input{First: first - s.origin, Frames: frames}
@@ -79,6 +50,41 @@ func (s *sealer) seal(number int64, lane int, step span) *stages.Block {
 		}
 	}
 	return b
+}
+
+// prepare gives a block its spectra, none of them valid yet, with their delays and calibration.
+func (s *sealer) prepare(work *kernels.Block, step span, end int64) {
+	o, plan := s.observation, &s.observation.Plan
+	work.Inputs = make([]kernels.Input, plan.Stations)
+	if plan.Correlates() {
+		work.Correlate = correlated(plan.Correlator, step)
+		work.Correlate.Valid = newMasks(plan, work.Correlate.Count)
+	}
+	if plan.Beamformer != nil {
+		work.Beamform = beamformed(plan.Beamformer, step, end)
+		work.Beamform.Valid = newMasks(plan, work.Beamform.Count)
+	}
+	var over span
+	for _, pass := range plan.Passes(work) {
+		stride := int64(pass.Bank.Stride())
+		over = over.hull(span{pass.First * stride, (pass.First + int64(pass.Count)) * stride})
+	}
+	if o.Delays != nil && !over.empty() {
+		work.Delays = s.cells.cover(o.Delays, s.origin, over)
+	}
+	if len(o.Calibration) > 0 {
+		work.Calibration = o.Calibration[work.Lane]
+	}
+}
+
+// passes lists those of a block that a station takes part in.
+func (s *sealer) passes(work *kernels.Block, station int) []kernels.Pass {
+	plan := &s.observation.Plan
+	passes := plan.Passes(work)
+	if work.Beamform.Count > 0 && !slices.Contains(plan.Beamformer.Stations, station) {
+		return passes[:len(passes)-1]
+	}
+	return passes
 }
 
 // skip makes a lane's one block for a run of steps in which no feed has anything.

@@ -13,6 +13,17 @@ func (s span) empty() bool            { return s.to <= s.from }
 func (s span) shift(by int64) span    { return span{s.from + by, s.to + by} }
 func (s span) within(other span) span { return span{max(s.from, other.from), min(s.to, other.to)} }
 
+// hull is the least span that holds both. An empty one adds nothing.
+func (s span) hull(other span) span {
+	if s.empty() {
+		return other
+	}
+	if other.empty() {
+		return s
+	}
+	return span{min(s.from, other.from), max(s.to, other.to)}
+}
+
 // extend appends a span that starts no earlier than the last of the list, and joins the two if they touch.
 func extend(list []span, s span) []span {
 	if s.empty() {
