@@ -80,7 +80,8 @@ func (r *Reader) open(f io.ReaderAt, size int64) error {
 	h := &r.header
 	fits := func(d *hdf5.Dataset, t hdf5.Type) bool {
 		return d.Type == t && d.Columns() == h.Subbands() && d.Shape[0]%h.Baselines() == 0 &&
-			d.Shape[0]/h.Baselines() == r.Len() && slices.Equal(d.Shape[1:], []int{len(h.FrequenciesHz), h.Pols * h.Pols})
+			d.Shape[0]/h.Baselines() == r.Len() &&
+			slices.Equal(d.Shape[1:], []int{len(h.FrequenciesHz), h.Pols * h.Pols})
 	}
 	if r.times.Type != hdf5.Int64 || len(r.times.Shape) != 1 ||
 		!fits(r.vis, hdf5.Complex64) || !fits(r.nsamples, hdf5.Float32) {
@@ -129,7 +130,8 @@ func (r *Reader) subband(integration, subband int) (means, weights []float32) {
 	baselines, products := h.Baselines(), len(order)
 	if r.batch == nil {
 		cells := baselines * h.Channels
-		r.batch, r.means, r.weights = make([]byte, batchSize(*h)), make([]float32, cells*products*2), make([]float32, cells)
+		r.batch = make([]byte, batchSize(*h))
+		r.means, r.weights = make([]float32, cells*products*2), make([]float32, cells)
 	}
 	float := func(i int) float32 { return math.Float32frombits(le.Uint32(r.batch[4*i:])) }
 	step := len(r.batch) / (h.Channels * products * 8)

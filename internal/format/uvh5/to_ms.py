@@ -16,6 +16,7 @@ def main(out: str, paths: list[str]) -> int:
         iers.conf.auto_max_age = None
         data.conf.allow_internet = False
         from pyuvdata import UVData
+        from pyuvdata.utils.phasing import transform_app_to_icrs
     except ImportError as error:
         print(error, file=sys.stderr)
         return MISSING_MODULE
@@ -23,9 +24,16 @@ def main(out: str, paths: list[str]) -> int:
     try:
         # Naming the axis keeps the order of the channels, and saves a search for overlaps.
         uv = UVData.from_file(paths, file_type="uvh5", axis="blt")
-        # A Measurement Set needs a fixed direction: data without one get the zenith of their first integration.
+        # A Measurement Set needs a fixed direction: data without one get that of their first integration.
         if any(centre["cat_type"] != "sidereal" for centre in uv.phase_center_catalog.values()):
-            uv.phase_to_time(float(uv.time_array.min()))
+            ra, dec = transform_app_to_icrs(
+                time_array=uv.time_array[:1],
+                app_ra=uv.phase_center_app_ra[:1],
+                app_dec=uv.phase_center_app_dec[:1],
+                telescope_loc=uv.telescope.location,
+            )
+            name = uv.phase_center_catalog[uv.phase_center_id_array[0]]["cat_name"]
+            uv.phase(ra=ra.item(), dec=dec.item(), cat_name=f"{name}_at_start")
         uv.write_ms(out)
     except (OSError, ValueError, KeyError, RuntimeError, MemoryError) as error:
         print(f"{type(error).__name__}: {error}", file=sys.stderr)

@@ -22,7 +22,7 @@ const (
 )
 
 // Writer writes one file, in memory that does not grow. If the process dies, the file holds all integrations up to
-// the last checkpoint. After an error nothing more is written, and that checkpoint stands.
+// the last checkpoint. After a failed write nothing more is written, and that checkpoint stands.
 type Writer struct {
 	path   string
 	file   *os.File
@@ -87,8 +87,8 @@ func (w *Writer) Write(in uv.Integration) error {
 	midnight, fraction := uv.JulianDate(in.Centre)
 	jd := midnight + fraction
 	if jd <= w.lastJD {
-		return w.fail(fmt.Errorf("the integration at %s is not later than the one before",
-			in.Centre.UTC().Format(time.RFC3339Nano)))
+		return fmt.Errorf("writing %s: the integration at %s is not later than the one before",
+			w.path, in.Centre.UTC().Format(time.RFC3339Nano))
 	}
 	if w.err != nil || w.fail(w.h5.Step()) != nil {
 		return w.err
