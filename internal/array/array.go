@@ -25,11 +25,16 @@ type Station struct {
 // Pointing is a direction that some subbands are phased to.
 type Pointing struct {
 	Name      string         // safe in a file's name
+	Title     string         // the name as the config gives it, for headers
 	Direction *sky.Direction // nil where the config gives none
 	Subbands  []int          // positions in the observation's list, rising
 
 	// Beams are in the kernels' order: the coherent ones, the incoherent one, and then the fly's-eye ones.
 	Beams []Beam
+
+	DelaysFile  string           // of the polynomials that replace the geometric model, if any
+	polynomials *sky.Polynomials // not stored as JSON
+	key         string           // in the config
 }
 
 // Beam is one beam, and so one file of each format.
@@ -38,6 +43,8 @@ type Beam struct {
 	Kind      BeamKind
 	Direction *sky.Direction // the pointing's, unless it is coherent and has its own
 	Station   int            // of a fly's-eye beam: its index in Stations
+
+	key string // in the config
 }
 
 // BeamKind says how a beam is formed.

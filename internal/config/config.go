@@ -7,13 +7,18 @@
 //	min, max bounds of a number or duration
 //	oneof    the values allowed, separated by spaces; letter case is ignored
 //	most     the greatest length of a list
+//	spread   "true" to let one value stand for every element of an array
 //	path     "file" to make the text an absolute path; "source" to let udp://HOST:PORT through as well
 //
 // On a list or map, min, max, oneof and path apply to each element. A new kind of value implements
 // encoding.TextUnmarshaler and encoding.TextMarshaler. Checks that involve several keys go in validate.go.
 package config
 
-import "time"
+import (
+	"time"
+
+	"github.com/skyledger/skyledger/internal/sky"
+)
 
 // Config is one observation. Load and FromFiles return it checked, with defaults filled in and paths absolute.
 type Config struct {
@@ -35,8 +40,17 @@ type Config struct {
 	Taps          int           `key:"taps" default:"16" min:"1" max:"64"`
 	BlockDuration time.Duration `key:"block_duration" default:"250ms" min:"1us" max:"60s"`
 	QueueDepth    int           `key:"queue_depth" default:"4" min:"1" max:"64"` // time steps in the pipeline at once
-	Correlator    Correlator    `key:"correlator"`
-	Output        Output        `key:"output"`
+
+	Reference   *[3]float64 `key:"reference_itrf_m"` // nil: the site, or else the stations' mean
+	Site        *Site       `key:"site"`
+	Earth       Earth       `key:"earth"`
+	Pointing    *Pointing   `key:"pointing"`
+	Pointings   []Pointing  `key:"pointings" most:"64"` // in place of Pointing
+	Calibration Calibration `key:"calibration"`
+	Correlator  Correlator  `key:"correlator"`
+	Beamformer  *Beamformer `key:"beamformer"` // nil: no beams
+	Output      Output      `key:"output"`
+	Simulate    Simulate    `key:"simulate"`
 
 	file    string            // as the user named it; empty for bare recordings
 	origins map[string]origin // by key path, such as stations[0].name
@@ -63,14 +77,27 @@ type Station struct {
 	// Both are empty, or both have the same length.
 	Lanes IntList `key:"lanes"`
 	Slots IntList `key:"slots"`
+
+	ENU         *[3]float64 `key:"enu_m"` // in place of ITRF: from the site, or else the reference
+	ClockOffset Seconds     `key:"clock_offset" min:"-1s" max:"1s"`
+
+	// Polarisations X and Y are multiplied by exp(-i (2π f_sky delay + phase)).
+	Delay [2]Seconds   `key:"delay" spread:"true"`
+	Phase [2]sky.Angle `key:"phase" spread:"true"`
 }
 
 // Correlator holds the settings of the correlator.
 type Correlator struct {
+	Enabled     bool          `key:"enabled" default:"true"`
 	Integration time.Duration `key:"integration" default:"1s" min:"1us" max:"24h"`
 }
 
 // Output lists the formats in which each product is written.
 type Output struct {
-	Visibilities []string `key:"visibilities" default:"arrow" oneof:"arrow"`
+	Visibilities []string `key:"visibilities" default:"arrow" oneof:"arrow uvh5"`
+	// Where there is a beamformer, loading replaces auto by the format that suits its samples.
+	Beams []string `key:"beams" default:"auto" oneof:"auto filterbank arrow dada"`
+
+	RotateSizeMB int           `key:"rotate_size_mb" min:"0" max:"100000000"` // 0: never
+	RotateTime   time.Duration `key:"rotate_time" min:"0s" max:"8784h"`       // 0: never
 }

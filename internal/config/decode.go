@@ -124,6 +124,8 @@ func (d *decoder) list(v reflect.Value, n *node, path string, tag reflect.Struct
 	switch {
 	case n.kind == scalarNode && v.Type().Elem().Kind() == reflect.String:
 		items = []*node{n}
+	case n.kind == scalarNode && tag.Get("spread") != "":
+		items = slices.Repeat([]*node{n}, v.Len())
 	case n.kind != listNode:
 		return n.at.errorf(path, "found %s where a list is wanted; write [a, b], or start each item with \"- \"", n)
 	}

@@ -2,6 +2,7 @@ package config
 
 import (
 	"encoding/binary"
+	"fmt"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -64,8 +65,22 @@ func values(c *Config) Config {
 
 func equal(t interface{ Fatalf(string, ...any) }, got, want any) {
 	if !reflect.DeepEqual(got, want) {
-		t.Fatalf("got  %#v\nwant %#v", got, want)
+		t.Fatalf("%s", difference("", got, want))
 	}
+}
+
+// difference shows only the first key that differs.
+func difference(path string, got, want any) string {
+	g, w := reflect.ValueOf(got), reflect.ValueOf(want)
+	if g.Kind() == reflect.Struct && w.IsValid() && g.Type() == w.Type() {
+		for _, f := range keyFields(g.Type()) {
+			a, b := g.FieldByIndex(f.Index).Interface(), w.FieldByIndex(f.Index).Interface()
+			if !reflect.DeepEqual(a, b) {
+				return difference(childPath(path, f.Tag.Get("key")), a, b)
+			}
+		}
+	}
+	return fmt.Sprintf("%s\ngot  %.300s\nwant %.300s", path, fmt.Sprintf("%+v", got), fmt.Sprintf("%+v", want))
 }
 
 func asUTF16(text string, order binary.AppendByteOrder) string {
@@ -79,18 +94,20 @@ func asUTF16(text string, order binary.AppendByteOrder) string {
 func TestConfigsAsPeopleSaveThemGiveTheSameValues(t *testing.T) {
 	itrf, lanes, slots := &[3]float64{1.5, -2, 3e6}, IntList{0, 0, 1}, IntList{1, 0, 7}
 	want := Config{
-		Name: "007", Backend: "cuda",
+		Name: "007", Backend: "cuda", Retries: 2, OnGPULoss: "cpu", Standby: true, BundleLimitMB: 2048,
 		Input: Input{
 			Format: "auto", ClockMHz: 160, Subbands: IntList{250, 251, 252},
 			ReorderWindow: 100 * time.Millisecond, MaxGap: time.Minute,
 		},
 		Stations: []Station{
-			{"Nançay", itrf, []string{"/données/a b.raw", "udp://127.0.0.1:4346"}, lanes, slots},
-			{"b", itrf, []string{"/b.raw", "udp://[::1]:4347"}, lanes, slots},
+			{Name: "Nançay", ITRF: itrf, Sources: []string{"/données/a b.raw", "udp://127.0.0.1:4346"},
+				Lanes: lanes, Slots: slots},
+			{Name: "b", ITRF: itrf, Sources: []string{"/b.raw", "udp://[::1]:4347"}, Lanes: lanes, Slots: slots},
 		},
 		Start: time.Date(2014, 4, 18, 15, 2, 0, 0, time.UTC), Duration: 150 * time.Minute,
 		Channels: 64, Taps: 16, BlockDuration: 250 * time.Millisecond, QueueDepth: 4,
-		Correlator: Correlator{100 * time.Millisecond}, Output: Output{[]string{"arrow"}},
+		Correlator: Correlator{Enabled: true, Integration: 100 * time.Millisecond},
+		Output:     Output{Visibilities: []string{"arrow"}, Beams: []string{"auto"}},
 	}
 	for name, text := range map[string]string{
 		"plain":           sample,

@@ -92,11 +92,43 @@ func setInteger(v reflect.Value, text string) error {
 	return nil
 }
 
-// parseDuration sums in exact fractions, so that 0.1 is 100 ms to the nanosecond. A bare number is seconds.
+// Seconds is a duration that may be negative, or finer than a nanosecond.
+type Seconds float64
+
+// UnmarshalText reads a duration, with or without a sign.
+func (s *Seconds) UnmarshalText(text []byte) error {
+	ns, err := parseNanoseconds(strings.TrimSpace(string(text)))
+	if err != nil {
+		return err
+	}
+	seconds, _ := ns.Quo(ns, big.NewRat(1e9, 1)).Float64()
+	if math.IsInf(seconds, 0) {
+		return fmt.Errorf("%s is out of range for a duration; check its unit", quote(string(text)))
+	}
+	*s = Seconds(seconds)
+	return nil
+}
+
 func parseDuration(text string) (time.Duration, error) {
-	rest := strings.TrimPrefix(strings.ToLower(text), "+")
-	if strings.HasPrefix(rest, "-") {
+	if strings.HasPrefix(text, "-") {
 		return 0, fmt.Errorf("%s is negative; a duration cannot be", quote(text))
+	}
+	sum, err := parseNanoseconds(text)
+	if err != nil {
+		return 0, err
+	}
+	ns, err := strconv.ParseInt(sum.FloatString(0), 10, 64)
+	if err != nil || (ns == 0 && sum.Sign() != 0) || sum.Sign() < 0 {
+		return 0, fmt.Errorf("%s is out of range for a duration; check its unit", quote(text))
+	}
+	return time.Duration(ns), nil
+}
+
+// parseNanoseconds sums in exact fractions, so that 0.1 is 100 ms to the nanosecond. A bare number is seconds.
+func parseNanoseconds(text string) (*big.Rat, error) {
+	rest, negative := strings.CutPrefix(strings.ReplaceAll(strings.ToLower(text), "\u2212", "-"), "-")
+	if !negative {
+		rest = strings.TrimPrefix(rest, "+")
 	}
 	if realNumber.MatchString(rest) && !leadingZero.MatchString(rest) {
 		rest += "s"
@@ -105,7 +137,7 @@ func parseDuration(text string) (time.Duration, error) {
 	for previous := time.Duration(math.MaxInt64); ; {
 		m := durationPart.FindStringSubmatch(rest)
 		if m == nil || durationUnit(m[2]) == 0 || durationUnit(m[2]) >= previous {
-			return 0, fmt.Errorf("%s is not a duration; write it like 1.5s, 50ms, 5min or 2h30m", quote(text))
+			return nil, fmt.Errorf("%s is not a duration; write it like 1.5s, 50ms, 5min or 2h30m", quote(text))
 		}
 		previous = durationUnit(m[2])
 		count, _ := new(big.Rat).SetString(m[1]) // the pattern admits only numbers
@@ -114,11 +146,10 @@ func parseDuration(text string) (time.Duration, error) {
 			break
 		}
 	}
-	ns, err := strconv.ParseInt(sum.FloatString(0), 10, 64)
-	if err != nil || (ns == 0 && sum.Sign() != 0) {
-		return 0, fmt.Errorf("%s is out of range for a duration; check its unit", quote(text))
+	if negative {
+		sum.Neg(sum)
 	}
-	return time.Duration(ns), nil
+	return sum, nil
 }
 
 // durationUnit returns 0 for an unknown unit.

@@ -1,6 +1,8 @@
 package config
 
 import (
+	"cmp"
+	"math/bits"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -14,12 +16,8 @@ const (
 
 // validate makes the checks that tags cannot express.
 func (c *Config) validate() error {
-	if c.Channels&(c.Channels-1) != 0 {
-		below := 1
-		for 2*below < c.Channels {
-			below *= 2
-		}
-		return c.Errorf("channels", "%d is not a power of two; did you mean %d or %d?", c.Channels, below, 2*below)
+	if err := c.checkChannels("channels", c.Channels); err != nil {
+		return err
 	}
 	if c.Start.Add(c.Duration).After(latestTime()) {
 		return c.Errorf("duration", "the observation would end after 2262-04-11; check start and duration")
@@ -30,17 +28,53 @@ func (c *Config) validate() error {
 				subband, maxLOFARSubband)
 		}
 	}
-	for i, format := range c.Output.Visibilities {
-		if slices.Index(c.Output.Visibilities, format) < i {
-			return c.Errorf(indexPath("output.visibilities", i), "%s is listed twice; remove one", format)
-		}
-	}
 	if len(c.Stations) == 0 {
 		return c.Errorf("stations", "at least one is needed, as in stations: [{name: NAME, sources: [FILE]}]")
 	}
-	for _, check := range []func() error{c.checkNames, c.checkSources, c.checkLayouts} {
+	for _, check := range []func() error{
+		c.checkNames, c.checkSources, c.checkLayouts, c.checkPlaces, c.checkPointings, c.checkBeamformer, c.checkOutput,
+		c.checkSimulate,
+	} {
 		if err := check(); err != nil {
 			return err
+		}
+	}
+	return nil
+}
+
+func (c *Config) checkChannels(key string, channels int) error {
+	if channels&(channels-1) == 0 {
+		return nil
+	}
+	below := 1 << (bits.Len(uint(channels)) - 1)
+	return c.Errorf(key, "%d is not a power of two; did you mean %d or %d?", channels, below, 2*below)
+}
+
+// checkOutput also settles the default format of beams.
+func (c *Config) checkOutput() error {
+	for i, format := range c.Output.Beams {
+		if c.Beamformer == nil {
+			break
+		}
+		switch key, voltages := indexPath("output.beams", i), c.Beamformer.Stokes == Voltages; {
+		case format == "auto" && voltages:
+			c.Output.Beams[i] = "dada"
+		case format == "auto":
+			c.Output.Beams[i] = "filterbank"
+		case format == "filterbank" && voltages:
+			return c.Errorf(key, "a filterbank holds powers, and beamformer.stokes asks for voltages; use dada or arrow")
+		case format == "dada" && !voltages:
+			return c.Errorf(key, "dada holds voltages, and beamformer.stokes is %s; use filterbank or arrow, or stokes XY",
+				c.Beamformer.Stokes)
+		}
+	}
+	return cmp.Or(c.checkOnce("output.visibilities", c.Output.Visibilities), c.checkOnce("output.beams", c.Output.Beams))
+}
+
+func (c *Config) checkOnce(key string, list []string) error {
+	for i, item := range list {
+		if slices.Index(list, item) < i {
+			return c.Errorf(indexPath(key, i), "%s is listed twice; remove one", shorten(item))
 		}
 	}
 	return nil
@@ -63,13 +97,12 @@ func (c *Config) checkNames() error {
 		switch {
 		case strings.TrimSpace(s.Name) == "":
 			return c.Errorf(key, "every station needs a name")
-		case strings.ContainsFunc(s.Name, isControl) || !utf8.ValidString(s.Name):
-			return c.Errorf(key, "%s holds a control character; use printable text", quote(s.Name))
-		case len(s.Name) > maxNameBytes:
-			return c.Errorf(key, "is %d bytes long; the limit is %d", len(s.Name), maxNameBytes)
 		case users[s.Name] != "":
 			blamed, other := c.clash(users[s.Name], key)
 			return c.Errorf(blamed, "%s is also %s; give each station its own name", quote(s.Name), other)
+		}
+		if err := c.checkText(key, s.Name); err != nil {
+			return err
 		}
 		users[s.Name] = key
 	}
@@ -135,6 +168,30 @@ func (c *Config) checkLayouts() error {
 			}
 			used[place] = true
 		}
+	}
+	return nil
+}
+
+// StationIndex is the position in Stations of the one with a name, or -1.
+func (c *Config) StationIndex(name string) int {
+	return slices.IndexFunc(c.Stations, func(s Station) bool { return s.Name == name })
+}
+
+func (c *Config) checkStationsExist(key string, names []string) error {
+	for i, name := range names {
+		if c.StationIndex(name) < 0 {
+			return c.Errorf(indexPath(key, i), "no station is named %s; use a name from stations", quote(name))
+		}
+	}
+	return c.checkOnce(key, names)
+}
+
+func (c *Config) checkText(key, name string) error {
+	switch {
+	case strings.ContainsFunc(name, isControl) || !utf8.ValidString(name):
+		return c.Errorf(key, "%s holds a control character; use printable text", quote(name))
+	case len(name) > maxNameBytes:
+		return c.Errorf(key, "is %d bytes long; the limit is %d", len(name), maxNameBytes)
 	}
 	return nil
 }

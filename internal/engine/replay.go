@@ -15,6 +15,7 @@ import (
 	"go.uber.org/zap/zapcore"
 
 	"github.com/skyledger/skyledger/flagging"
+	"github.com/skyledger/skyledger/internal/array"
 	"github.com/skyledger/skyledger/internal/bundle"
 	"github.com/skyledger/skyledger/internal/config"
 	"github.com/skyledger/skyledger/internal/shm"
@@ -42,6 +43,7 @@ type Replay struct {
 	log         *zap.Logger
 	logFile     lateFile
 	observation *stages.Observation
+	array       *array.Array
 
 	results *stages.Pool
 	ingest  *ingest.Replay
@@ -84,6 +86,9 @@ func (r *Replay) openStages(ctx context.Context) error {
 		return err
 	}
 	r.observation = o
+	if r.array, err = array.Resolve(cfg, len(o.Subbands)); err != nil {
+		return err
+	}
 	in := ingest.Options{Observation: o, Sources: sources, Start: cfg.Start, Duration: cfg.Duration,
 		ReorderWindow: cfg.Input.ReorderWindow, MaxGap: cfg.Input.MaxGap, Depth: cfg.QueueDepth, Log: r.log}
 	available := r.options.Memory
