@@ -22,7 +22,7 @@ def main(out: str, paths: list[str]) -> int:
         return MISSING_MODULE
 
     try:
-        # Naming the axis keeps the order of the channels, and saves a search for overlaps.
+        # Naming the axis saves a search for overlaps.
         uv = UVData.from_file(paths, file_type="uvh5", axis="blt")
         # A Measurement Set needs a fixed direction: data without one get that of their first integration.
         if any(centre["cat_type"] != "sidereal" for centre in uv.phase_center_catalog.values()):
