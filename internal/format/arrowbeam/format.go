@@ -67,7 +67,9 @@ func describe(h beam.Header) ([]arrow.Field, map[string]string) {
 }
 
 func parse(m arrowstream.Metadata) (h beam.Header, err error) {
-	h = beam.Header{Name: m["name"], Telescope: m["telescope"], Observation: m["observation"], Kind: m["kind"], Bits: 32}
+	h = beam.Header{
+		Name: m["name"], Telescope: m["telescope"], Observation: m["observation"], Kind: m["kind"], Bits: 32,
+	}
 	if h.Start, err = time.Parse(time.RFC3339Nano, m["start"]); err != nil {
 		return h, err
 	}

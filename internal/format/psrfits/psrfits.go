@@ -30,7 +30,8 @@ func Export(out, filterbankPath string) error {
 		return fmt.Errorf("%s holds no samples, so there is nothing to export", filterbankPath)
 	}
 	e := &exporter{in: in, rowSamples: maxRowSamples}
-	for e.rowSamples > 1 && (e.rowSamples*h.Channels*h.Components > maxRowValues || int64(e.rowSamples/2) >= h.Samples) {
+	values := h.Channels * h.Components
+	for e.rowSamples > 1 && (e.rowSamples*values > maxRowValues || int64(e.rowSamples/2) >= h.Samples) {
 		e.rowSamples /= 2
 	}
 	return fits.WriteFile(out, e.write)

@@ -60,7 +60,7 @@ func verify(t *testing.T, path string, h beam.Header, weights beamtest.Weights, 
 				}
 			}
 			if v := values[int(sample)*got.Channels*got.Components+column]; !(math.Abs(float64(v)-want) <= tolerance) {
-				t.Fatalf("%d bits: sample %d at %v Hz, component %d is %v, not %v", h.Bits, sample, hz, component, v, want)
+				t.Fatalf("%d bits: sample %d, %v Hz, Stokes %d: %v, not %v", h.Bits, sample, hz, component, v, want)
 			}
 		}
 	}
@@ -94,7 +94,8 @@ func TestValuesKeepTheirFrequencyAndLostOnesTheirLevelHoweverChunksAreCut(t *tes
 					beamtest.Write(t, Create, path, h, weights, 1500, chunk)
 					var got []byte
 					for _, entry := range must(os.ReadDir(dir)) {
-						got = slices.Concat(got, []byte(entry.Name()), must(os.ReadFile(filepath.Join(dir, entry.Name()))))
+						content := must(os.ReadFile(filepath.Join(dir, entry.Name())))
+						got = slices.Concat(got, []byte(entry.Name()), content)
 					}
 					if want == nil {
 						want = got
@@ -117,7 +118,8 @@ func TestAFileThatWasNeverClosedHoldsEveryWrite(t *testing.T) {
 			t.Fatal(err)
 		}
 		verify(t, path, h, beamtest.Damage, 250)
-		want := `# skyledger.beam-mask 1 {"start":"2024-02-29T12:00:01.123456789Z","telescope":"LOFAR","observation":"test"}
+		want := `# skyledger.beam-mask 1 {"start":"2024-02-29T12:00:01.123456789Z",` +
+			`"telescope":"LOFAR","observation":"test"}
 first_sample,samples,low_hz,high_hz,state
 0,0000000000003,99750000.000000,100550000.000000,filled
 0,0000000000250,100550000.000000,100950000.000000,padded
@@ -141,7 +143,8 @@ func TestFrequenciesThatWouldShiftAreRefused(t *testing.T) {
 	} {
 		h := beamtest.Header(beam.I, 32)
 		h.SubbandCentresHz[2] = centre
-		if err := Check(h); err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), h.Name) {
+		err := Check(h)
+		if err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), h.Name) {
 			t.Errorf("got %v, want %s", err, want)
 		}
 	}

@@ -22,7 +22,8 @@ import (
 
 func header(stations, pols int, metres float64) uv.Header {
 	h := uv.Header{
-		Telescope: "O'Brien\n", Reference: sky.FromGeodetic(2, -0.5, 300), Direction: &sky.Direction{Lon: 4.5, Lat: -0.7},
+		Telescope: "O'Brien\n", Reference: sky.FromGeodetic(2, -0.5, 300),
+		Direction:     &sky.Direction{Lon: 4.5, Lat: -0.7},
 		Earth:         sky.FixedEarth(-0.2056, 0.027, 0.357), // as measured on the test's day
 		FrequenciesHz: []float64{149.9e6, 150e6, 150.1e6, 150.2e6, 139.9e6, 140e6, 140.1e6, 140.2e6},
 		Channels:      2, ChannelWidthHz: 1e5, EdgeChannel: true, Pols: pols, IntegrationSeconds: 1,
