@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -21,26 +22,42 @@ type backend struct {
 	*Card
 	plan   *kernels.Plan
 	layout layout
-	scale  float32
 
 	inputs                 [maxDepth]input
 	spectra                cuda.Buffer
 	results                [2]cuda.Buffer
-	coefficients, twiddles cuda.Buffer
-	slots                  []cuda.Buffer // [lane]
+	twiddles               cuda.Buffer
+	correlator, beamformer *bank
+	lanes                  []lane
 	owned                  []cuda.Buffer
 	staging                []byte
 	stagingPinned          bool
 
 	submitted, confirmed, batches int
 	timings                       []kernels.Timing // not nil while a block is traced
+	launched                      []string         // the kernels that the plan has used
 }
 
 // input is where one block lies on the device.
 type input struct {
-	frames  cuda.Buffer // [station][frame]
-	tables  cuda.Buffer
-	staging []byte
+	frames cuda.Buffer // [station][frame]
+	tables tables
+}
+
+// lane is a lane's constants on the device.
+type lane struct {
+	slots   cuda.Buffer // [subband][station]
+	centres cuda.Buffer // [subband]
+}
+
+func (l lane) centresOf(b batch) cuda.Buffer { return b.of(l.centres, 8) }
+
+// batch is a run of a lane's subbands that share a pointing.
+type batch struct{ first, count, pointing int }
+
+// of is the batch's part of a table that has a row for each subband.
+func (b batch) of(table cuda.Buffer, rowBytes int) cuda.Buffer {
+	return table.Slice(b.first*rowBytes, (b.first+b.count)*rowBytes)
 }
 
 // Open makes a backend for a plan. A batch has at most maxBatch subbands, unless that is 0, and fewer if the card
@@ -49,7 +66,7 @@ func (c *Card) Open(plan *kernels.Plan, maxBatch int) (kernels.Backend, error) {
 	if err := plan.Validate(); err != nil {
 		return nil, err
 	}
-	b := &backend{Card: c, plan: plan, scale: halfScale(plan.Format, plan.Correlator)}
+	b := &backend{Card: c, plan: plan}
 	err := b.mapStaging()
 	if err == nil {
 		err = b.allocate(maxBatch)
@@ -80,30 +97,31 @@ func (b *backend) Submit(block *kernels.Block) error {
 }
 
 func (b *backend) queue(block *kernels.Block, turn int) error {
-	in := &b.inputs[turn]
-	if err := b.send(in, block); err != nil {
+	j, err := b.send(b.inputs[turn], block)
+	if err != nil {
 		return err
 	}
 	if err := follow(b.compute, b.upload, b.events.uploaded[turn]); err != nil {
 		return err
 	}
-	subbands, floats := b.plan.Lanes[block.Lane].Subbands(), b.plan.VisibilityFloats()
-	for first := 0; first < subbands; first += b.layout.batch {
-		count := min(b.layout.batch, subbands-first)
-		if err := b.filterBank(in, block, first, count); err != nil {
+	lane := b.plan.Lanes[block.Lane]
+	for first := 0; first < lane.Subbands(); {
+		next := batch{first, 1, lane.Pointing(first)}
+		for next.count < min(b.layout.batch, lane.Subbands()-first) && lane.Pointing(first+next.count) == next.pointing {
+			next.count++
+		}
+		if err := b.process(j, next); err != nil {
 			return err
 		}
-		err := b.produce(block.Visibilities[first*floats:(first+count)*floats], func(result cuda.Buffer) error {
-			return b.correlate(result, count, block.Correlate.Count, b.scale)
-		})
-		if err != nil {
-			return err
-		}
+		first += next.count
+	}
+	if err := follow(b.download, b.compute, b.events.computed[0]); err != nil { // even if nothing was downloaded
+		return err
 	}
 	return b.download.Record(b.events.finished[turn])
 }
 
-func (b *backend) send(in *input, block *kernels.Block) error {
+func (b *backend) send(in input, block *kernels.Block) (*job, error) {
 	for station, input := range block.Inputs {
 		at := station * stationBytes(b.plan)
 		for _, run := range input.Frames {
@@ -111,13 +129,35 @@ func (b *backend) send(in *input, block *kernels.Block) error {
 				continue
 			}
 			if err := b.upload.Upload(in.frames.Slice(at, at+len(run)), run); err != nil {
-				return err
+				return nil, err
 			}
 			at += len(run)
 		}
 	}
-	tables := appendTables(in.staging, b.plan, block)
-	return b.upload.Upload(in.tables.Slice(0, len(tables)), tables)
+	j := b.newJob(block, in.frames, &in.tables)
+	return j, b.upload.Upload(in.tables.device.Slice(0, len(in.tables.host)), in.tables.host)
+}
+
+func (b *backend) process(j *job, batch batch) error {
+	p, end := b.plan, batch.first+batch.count
+	if s := j.correlate; s != nil {
+		if err := b.filterBank(j, s, batch); err != nil {
+			return err
+		}
+		to := j.Visibilities[batch.first*p.VisibilityFloats() : end*p.VisibilityFloats()]
+		if err := b.produce(to, func(out cuda.Buffer) error { return b.correlate(out, s, batch) }); err != nil {
+			return err
+		}
+	}
+	s := j.beamform
+	if s == nil || p.Beamformer.Count(batch.pointing) == 0 {
+		return nil
+	}
+	if err := b.filterBank(j, s, batch); err != nil {
+		return err
+	}
+	to := j.Beams[p.BeamFloats(j.Lane, batch.first, s.Count):p.BeamFloats(j.Lane, end, s.Count)]
+	return b.produce(to, func(out cuda.Buffer) error { return b.beamform(out, j, s, batch) })
 }
 
 // produce lets a kernel fill the next result buffer once that is drained, and downloads it.
@@ -149,14 +189,17 @@ func follow(stream, leader *cuda.Stream, event *cuda.Event) error {
 }
 
 // launch queues a kernel, and in a traced block also waits for it.
-func (b *backend) launch(name string, grid cuda.Dim, args ...any) error {
+func (b *backend) launch(name string, grid cuda.Dim, sharedBytes int, args ...any) error {
+	if !slices.Contains(b.launched, name) {
+		b.launched = append(b.launched, name)
+	}
 	if b.timings == nil {
-		return b.Card.launch(name, grid, args...)
+		return b.Card.launch(name, grid, sharedBytes, args...)
 	}
 	if err := b.compute.Record(b.events.before); err != nil {
 		return err
 	}
-	if err := b.Card.launch(name, grid, args...); err != nil {
+	if err := b.Card.launch(name, grid, sharedBytes, args...); err != nil {
 		return err
 	}
 	if err := errors.Join(b.compute.Record(b.events.after), b.events.after.Synchronize()); err != nil {
@@ -188,7 +231,7 @@ func (b *backend) suspect(err error) error {
 	}
 	fault := kernels.AsFault(Classify(err))
 	if fault.Class == kernels.ClassKernel && b.timings == nil && fault.Code != int(cuda.ErrLaunchOutOfResources) {
-		fault.Kernel = filterBankKernel + " or " + correlateKernel
+		fault.Kernel = strings.Join(b.launched, " or ")
 	}
 	return fault
 }

@@ -20,9 +20,10 @@ func correlateSharedBytes(variant string) int {
 }
 
 // correlate sums the spectra of a batch of subbands into visibilities, undoing the filter bank's scale.
-func (b *backend) correlate(visibilities cuda.Buffer, subbands, spectra int, scale float32) error {
+func (b *backend) correlate(visibilities cuda.Buffer, s *pass, batch batch) error {
 	p := b.plan
 	side := ceilDiv(p.Stations*p.Format.Pols, correlateTileInputs)
-	return b.launch(correlateKernel, cuda.Dim{X: side * (side + 1) / 2, Y: p.Correlator.Channels, Z: subbands},
-		visibilities, b.spectra, int32(p.Stations), int32(p.Format.Pols), int32(chunks(spectra)), 1/(scale*scale))
+	grid := cuda.Dim{X: side * (side + 1) / 2, Y: s.Channels, Z: batch.count}
+	return b.launch(correlateKernel, grid, correlateSharedBytes(b.variant.Name),
+		visibilities, b.spectra, int32(p.Stations), int32(p.Format.Pols), int32(chunks(s.Count)), 1/(s.scale*s.scale))
 }

@@ -16,7 +16,7 @@ func Classify(err error) error {
 	case err == nil || errors.As(err, &fault):
 		return err
 	case errors.Is(err, cuda.ErrNoDriver):
-		return unusable("NO_DRIVER", "%v: install NVIDIA's driver (525 or newer), or use --backend cpu", err)
+		return unusable("NO_DRIVER", "%v: install NVIDIA's driver (550 or newer), or use --backend cpu", err)
 	case !errors.As(err, &driver):
 		return kernels.AsFault(err)
 	}

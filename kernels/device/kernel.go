@@ -12,7 +12,7 @@ import (
 type kernel struct {
 	name        string
 	threads     int
-	sharedBytes int // dynamic
+	sharedBytes int // dynamic: the most that a launch asks for
 	function    *cuda.Function
 	resources   cuda.Resources
 }
@@ -27,6 +27,8 @@ func (c *Card) kernelList() []*kernel {
 	return []*kernel{
 		{name: filterBankKernel, threads: filterBankThreads},
 		{name: correlateKernel, threads: correlateThreads, sharedBytes: correlateSharedBytes(c.variant.Name)},
+		{name: beamformKernel, threads: beamThreads, sharedBytes: maxWeightBytes},
+		{name: detectKernel, threads: beamThreads},
 		{name: drillKernel, threads: 1},
 	}
 }
@@ -93,7 +95,7 @@ func (c *Card) resolve(module *cuda.Module, k *kernel) (err error) {
 }
 
 // launch queues a kernel on the compute stream.
-func (c *Card) launch(name string, grid cuda.Dim, args ...any) error {
+func (c *Card) launch(name string, grid cuda.Dim, sharedBytes int, args ...any) error {
 	k := c.kernels[name]
-	return inKernel(name, c.compute.Launch(k.function, grid, cuda.Dim{X: k.threads}, k.sharedBytes, args...))
+	return inKernel(name, c.compute.Launch(k.function, grid, cuda.Dim{X: k.threads}, sharedBytes, args...))
 }

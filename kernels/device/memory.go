@@ -3,7 +3,6 @@ package device
 import (
 	"errors"
 	"fmt"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -37,16 +36,25 @@ func stationBytes(p *kernels.Plan) int {
 	return ceilDiv(p.MaxFrames*widest, alignment) * alignment
 }
 
-func resultBytes(p *kernels.Plan) int { return 4 * p.VisibilityFloats() }
+// resultBytes is the room for one subband's visibilities or beams.
+func resultBytes(p *kernels.Plan) int {
+	floats := max(p.VisibilityFloats(), 1)
+	if f := p.Beamformer; f != nil {
+		for pointing := range f.Beams {
+			floats = max(floats, f.Count(pointing)*f.Bank.Channels*f.Bank.MaxSpectra/f.Average*p.BeamComponents())
+		}
+	}
+	return 4 * floats
+}
 
 func (l layout) bytes(p *kernels.Plan) int64 {
 	return int64(l.depth*(p.Stations*stationBytes(p)+tableBytes(p)) +
-		l.batch*(spectraBytes(p, p.Correlator)+2*resultBytes(p)) + reserveBytes)
+		l.batch*(spectraBytes(p)+2*resultBytes(p)) + reserveBytes)
 }
 
 // layouts lists what a plan can run in, fastest first.
 func layouts(p *kernels.Plan, maxBatch int) []layout {
-	batch := min(p.MaxSubbands(), batchSpectraBytes/spectraBytes(p, p.Correlator), batchResultBytes/resultBytes(p))
+	batch := min(p.MaxSubbands(), batchSpectraBytes/spectraBytes(p), batchResultBytes/resultBytes(p))
 	if maxBatch > 0 {
 		batch = min(batch, maxBatch)
 	}
@@ -116,16 +124,22 @@ func (b *backend) allocateLayout() (err error) {
 		return buffer
 	}
 	for i := range b.inputs[:b.layout.depth] {
-		b.inputs[i].frames, b.inputs[i].tables = alloc(p.Stations*stationBytes(p)), alloc(tableBytes(p))
+		b.inputs[i].frames, b.inputs[i].tables.device = alloc(p.Stations*stationBytes(p)), alloc(tableBytes(p))
 	}
-	b.spectra = alloc(b.layout.batch * spectraBytes(p, p.Correlator))
+	b.spectra = alloc(b.layout.batch * spectraBytes(p))
 	for i := range b.results {
 		b.results[i] = alloc(b.layout.batch * resultBytes(p))
 	}
-	b.coefficients, b.twiddles = constant(asBytes(p.Correlator.Coefficients())), constant(asBytes(twiddles()))
-	b.slots = nil
-	for _, lane := range p.Lanes {
-		b.slots = append(b.slots, constant(asBytes(slotTable(lane))))
+	b.twiddles = constant(asBytes(twiddles()))
+	list := banks(p)
+	for _, bank := range list {
+		bank.load(p.Format, constant)
+	}
+	b.correlator, b.beamformer, b.lanes = list[0], list[len(list)-1], nil
+	for _, l := range p.Lanes {
+		centres := make([]float64, l.Subbands())
+		copy(centres, l.CentresHz)
+		b.lanes = append(b.lanes, lane{slots: constant(asBytes(slotTable(l))), centres: constant(asBytes(centres))})
 	}
 	if err != nil {
 		return err
@@ -151,13 +165,9 @@ func (b *backend) mapStaging() (err error) {
 		return fmt.Errorf("mapping %d bytes: %w", maxDepth*size, err)
 	}
 	for i := range b.inputs {
-		b.inputs[i].staging = b.staging[i*size : i*size : (i+1)*size]
+		b.inputs[i].tables.host = b.staging[i*size : i*size : (i+1)*size]
 	}
 	err = b.context.Pin(b.staging)
 	b.stagingPinned = err == nil
 	return err
-}
-
-func asBytes[T float32 | int32](values []T) []byte {
-	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(values))), 4*len(values))
 }
