@@ -10,6 +10,7 @@ import (
 	"math"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"go.uber.org/zap"
 
@@ -184,6 +185,9 @@ func (r *Replay) handOnEvents(event func(flagging.Event)) {
 		s.events = nil
 	}
 }
+
+// Start is the time of the observation's first sample.
+func (r *Replay) Start() time.Time { return r.observation.Rate.Time(r.origin) }
 
 // Progress is the bytes read of all files, and their size. It is safe for concurrent use.
 func (r *Replay) Progress() (done, total int64) {

@@ -12,7 +12,7 @@ type Integration struct {
 	From, To int64
 
 	means       []float32 // [subband][baseline][channel][product][re, im]
-	counts      [][]int64 // [subband][baseline]: valid spectra; the subbands of a lane share theirs
+	counts      [][]int64 // [subband][baseline]: valid spectra; shared within a lane and pointing
 	channels    int
 	fullSpectra int64
 }

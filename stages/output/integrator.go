@@ -2,11 +2,8 @@ package output
 
 import (
 	"fmt"
-	"runtime"
-	"sync"
 
 	"github.com/skyledger/skyledger/flagging"
-	"github.com/skyledger/skyledger/kernels"
 	"github.com/skyledger/skyledger/stages"
 )
 
@@ -17,15 +14,14 @@ const parallelFloats = 1 << 17
 type integrator struct {
 	observation *stages.Observation
 	result      Integration
-	sums        []float64 // shaped like the means; nil where an integration is one block
-	counts      [][]int64 // [lane][baseline]
-	summed      []bool    // [lane]: it has had visibilities, so its sums are of this integration
-	valid       []int     // [station], scratch
+	sums        []float64   // shaped like the means; nil where an integration is one block
+	counts      [][][]int64 // [lane][pointing][baseline]; nil for the pointings of other lanes
+	summed      []bool      // [lane]: it has had visibilities, so its sums are of this integration
+	valid       []int       // [station], scratch
 
 	origin   int64
-	next     int64 // the least step × lanes + lane that may still come
-	open     bool  // a block has come since finish
-	observed bool  // one of those was not skipped and spans a whole spectrum
+	open     bool // a block has come since finish
+	observed bool // one of those was not skipped and spans a whole spectrum
 }
 
 func integratorBytes(o *stages.Observation) int64 {
@@ -33,7 +29,8 @@ func integratorBytes(o *stages.Observation) int64 {
 	if o.Timeline.IntegrationSteps > 1 {
 		perValue += 8
 	}
-	return perValue*int64(len(o.Subbands)*o.Plan.VisibilityFloats()) + 8*int64(len(o.Lanes)*o.Plan.Baselines())
+	counts := min(len(o.Subbands), len(o.Lanes)*o.Plan.PointingCount()) * o.Plan.Baselines()
+	return perValue*int64(len(o.Subbands)*o.Plan.VisibilityFloats()) + 8*int64(counts)
 }
 
 func newIntegrator(o *stages.Observation) *integrator {
@@ -45,7 +42,7 @@ func newIntegrator(o *stages.Observation) *integrator {
 			channels:    o.Plan.Correlator.Channels,
 			fullSpectra: o.Timeline.IntegrationSpectra,
 		},
-		counts: make([][]int64, len(o.Lanes)),
+		counts: make([][][]int64, len(o.Lanes)),
 		summed: make([]bool, len(o.Lanes)),
 		valid:  make([]int, o.Plan.Stations),
 	}
@@ -53,55 +50,50 @@ func newIntegrator(o *stages.Observation) *integrator {
 		g.sums = make([]float64, len(g.result.means))
 	}
 	for lane, subbands := range o.Lanes {
-		g.counts[lane] = make([]int64, o.Plan.Baselines())
-		for _, subband := range subbands {
-			g.result.counts[subband] = g.counts[lane]
+		g.counts[lane] = make([][]int64, o.Plan.PointingCount())
+		for i, subband := range subbands {
+			counts := &g.counts[lane][o.Plan.Lanes[lane].Pointing(i)]
+			if *counts == nil {
+				*counts = make([]int64, o.Plan.Baselines())
+			}
+			g.result.counts[subband] = *counts
 		}
 	}
 	return g
 }
 
-// check refuses a product that would be summed into the wrong place, or twice.
+// check refuses a product whose sums or masks have the wrong shape.
 func (g *integrator) check(p *stages.Product) error {
 	o, lane := g.observation, p.Record.Lane
-	switch {
-	case lane < 0 || lane >= len(o.Lanes):
-		return fmt.Errorf("lane %d of %d", lane, len(o.Lanes))
-	case g.position(p) < g.next:
-		return fmt.Errorf("step %d of lane %d is out of order", p.Step, lane)
-	case p.Record.Outcome != flagging.Done:
+	if p.Record.Outcome != flagging.Done || p.Correlated.Count == 0 {
 		return nil
-	case len(p.Visibilities) != len(o.Lanes[lane])*o.Plan.VisibilityFloats():
-		return fmt.Errorf("%d values for %d subbands", len(p.Visibilities), len(o.Lanes[lane]))
-	case len(p.Correlated.Valid) != o.Plan.Stations:
-		return fmt.Errorf("%d masks for %d stations", len(p.Correlated.Valid), o.Plan.Stations)
 	}
-	for station, mask := range p.Correlated.Valid {
-		if len(mask) != kernels.MaskWords(p.Correlated.Count) {
-			return fmt.Errorf("the mask of station %d is not %d spectra long", station, p.Correlated.Count)
+	if len(p.Visibilities) != len(o.Lanes[lane])*o.Plan.VisibilityFloats() {
+		return fmt.Errorf("%d values for %d subbands", len(p.Visibilities), len(o.Lanes[lane]))
+	}
+	return checkMasks(&o.Plan, p.Correlated)
+}
+
+// add takes all that it needs from a product, and returns each pointing's valid spectra summed over baselines.
+func (g *integrator) add(p *stages.Product) (good []int64) {
+	g.extend(p)
+	lane := p.Record.Lane
+	good = make([]int64, len(g.counts[lane]))
+	if p.Record.Outcome != flagging.Done || p.Correlated.Count == 0 {
+		return good
+	}
+	for pointing, counts := range g.counts[lane] {
+		if counts != nil {
+			masks := row(p.Correlated.Valid, pointing, len(good))
+			good[pointing] = countBaselines(counts, masks, p.Correlated.Count, g.valid)
 		}
 	}
-	return nil
-}
-
-func (g *integrator) position(p *stages.Product) int64 {
-	return p.Step*int64(len(g.observation.Lanes)) + int64(p.Record.Lane)
-}
-
-// add takes all that it needs from a product, and returns the valid spectra summed over baselines.
-func (g *integrator) add(p *stages.Product) int64 {
-	g.extend(p)
-	if p.Record.Outcome != flagging.Done {
-		return 0
-	}
-	lane := p.Record.Lane
-	good := countBaselines(g.counts[lane], p.Correlated, g.valid)
 	subbands, first := g.observation.Lanes[lane], !g.summed[lane]
 	g.summed[lane] = true
 	g.eachSubband(lane, func(i, subband int) {
 		block := row(p.Visibilities, i, len(subbands))
 		if g.sums == nil {
-			divide(g.result.Means(subband), block, g.counts[lane])
+			divide(g.result.Means(subband), block, g.result.counts[subband])
 			return
 		}
 		sums := row(g.sums, subband, g.result.Subbands())
@@ -122,11 +114,12 @@ func (g *integrator) extend(p *stages.Product) {
 		g.open, g.origin = true, p.Origin
 		r.Index, r.From, r.To = timeline.Integration(p.Step), timeline.First(p.Step), timeline.First(p.Step)
 		clear(g.summed)
-		for _, counts := range g.counts {
-			clear(counts)
+		for _, pointings := range g.counts {
+			for _, counts := range pointings {
+				clear(counts)
+			}
 		}
 	}
-	g.next = g.position(p) + 1
 	r.To = max(r.To, min(timeline.First(p.Step)+p.Record.Samples, (r.Index+1)*timeline.IntegrationSamples()))
 	g.observed = g.observed || p.Record.Outcome != flagging.Skipped && p.Record.Samples >= timeline.Stride
 }
@@ -146,7 +139,7 @@ func (g *integrator) finish() *Integration {
 			g.eachSubband(lane, func(_, subband int) { clear(r.Means(subband)) })
 		case g.sums != nil:
 			g.eachSubband(lane, func(_, subband int) {
-				divide(r.Means(subband), row(g.sums, subband, r.Subbands()), g.counts[lane])
+				divide(r.Means(subband), row(g.sums, subband, r.Subbands()), r.counts[subband])
 			})
 		}
 	}
@@ -174,16 +167,5 @@ func divide[T float32 | float64](means []float32, sums []T, counts []int64) {
 func (g *integrator) eachSubband(lane int, work func(i, subband int)) {
 	subbands := g.observation.Lanes[lane]
 	floats := len(subbands) * g.observation.Plan.VisibilityFloats()
-	workers := max(1, min(runtime.GOMAXPROCS(0), len(subbands), floats/parallelFloats))
-	share := func(worker int) {
-		for i := worker; i < len(subbands); i += workers {
-			work(i, subbands[i])
-		}
-	}
-	var group sync.WaitGroup
-	for worker := 1; worker < workers; worker++ {
-		group.Go(func() { share(worker) })
-	}
-	share(0)
-	group.Wait()
+	inParallel(len(subbands), floats/parallelFloats, func(i int) { work(i, subbands[i]) })
 }

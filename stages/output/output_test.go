@@ -32,6 +32,7 @@ type rig struct {
 	ledgerErr error
 	failures  []error
 	held      int
+	beams     OpenBeam
 }
 
 func newRig(seed uint64, channels int, integrationSpectra, blockSpectra int64) *rig {
@@ -43,6 +44,7 @@ func newRig(seed uint64, channels int, integrationSpectra, blockSpectra int64) *
 		Timeline: stages.NewTimeline(int64(channels), integrationSpectra, blockSpectra),
 		Plan: kernels.Plan{
 			Stations: 3, Format: kernels.Format{Pols: 2}, Correlator: kernels.FilterBank{Channels: channels},
+			Lanes: []kernels.Lane{{Slots: [][]int{{0, 1}}}, {Slots: [][]int{{0}}}},
 		},
 	}}
 }
@@ -94,7 +96,8 @@ func (r *rig) run(t *testing.T, sinks ...VisibilitySink) error {
 	close(in)
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	err := New(Options{r.Observation, r, sinks, func(err error) { r.failures = append(r.failures, err) }}).Run(ctx, in)
+	failed := func(err error) { r.failures = append(r.failures, err) }
+	err := New(Options{r.Observation, r, sinks, r.beams, failed}).Run(ctx, in)
 	if r.held != 0 {
 		t.Errorf("%d products were not released once", r.held)
 	}

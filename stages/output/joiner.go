@@ -1,0 +1,163 @@
+package output
+
+import (
+	"fmt"
+	"slices"
+	"unsafe"
+
+	"github.com/skyledger/skyledger/flagging"
+	"github.com/skyledger/skyledger/internal/format/beam"
+	"github.com/skyledger/skyledger/kernels"
+	"github.com/skyledger/skyledger/stages"
+)
+
+// place is where a subband lies in the blocks.
+type place struct {
+	lane   int
+	before int // the beams of the lane's earlier subbands
+}
+
+// joinedLane is what one lane brought to a step.
+type joinedLane struct {
+	done bool
+	data []float32 // as kernels.Block.Beams
+	// weights is [pointing], nil for those of other lanes, and then [all stations, each fly's eye][sample], flat.
+	weights [][]float32
+}
+
+// joiner gathers the lanes of one step, so that no product is held while its neighbours are awaited.
+type joiner struct {
+	plan   *kernels.Plan
+	lanes  []joinedLane
+	places [][]place // [pointing][its subbands, by rising position]
+
+	origin, step int64
+	first        int64 // the step's first beam sample
+	samples      int   // 0 while there is nothing to write
+}
+
+// weightRows is how many sets of weights a pointing's beams have.
+func weightRows(f *kernels.Beamformer, pointing int) int {
+	if f.Beams[pointing].FlysEye {
+		return 1 + len(f.Stations)
+	}
+	return 1
+}
+
+func joinerBytes(o *stages.Observation) (bytes int64) {
+	f := o.Plan.Beamformer
+	for lane, subbands := range o.Lanes {
+		bytes += 4 * int64(o.Plan.BeamFloats(lane, len(subbands), f.Bank.MaxSpectra))
+		for pointing, n := range subbandsByPointing(o, lane) {
+			bytes += 4 * int64(min(n, 1)*weightRows(f, pointing)*f.Bank.MaxSpectra/f.Average)
+			bytes += int64(n*f.Count(pointing)) * int64(unsafe.Sizeof(beam.Subband{}))
+		}
+	}
+	return bytes + 4*int64(f.Bank.MaxSpectra)
+}
+
+func newJoiner(o *stages.Observation) *joiner {
+	plan, f := &o.Plan, o.Plan.Beamformer
+	j := &joiner{plan: plan, places: make([][]place, plan.PointingCount())}
+	places, pointings := make([]place, len(o.Subbands)), make([]int, len(o.Subbands))
+	for lane, subbands := range o.Lanes {
+		l := joinedLane{
+			data:    make([]float32, plan.BeamFloats(lane, len(subbands), f.Bank.MaxSpectra)),
+			weights: make([][]float32, plan.PointingCount()),
+		}
+		before := 0
+		for i, subband := range subbands {
+			pointing := plan.Lanes[lane].Pointing(i)
+			places[subband], pointings[subband] = place{lane, before}, pointing
+			before += f.Count(pointing)
+			if l.weights[pointing] == nil {
+				l.weights[pointing] = make([]float32, weightRows(f, pointing)*f.Bank.MaxSpectra/f.Average)
+			}
+		}
+		j.lanes = append(j.lanes, l)
+	}
+	for subband, pointing := range pointings {
+		j.places[pointing] = append(j.places[pointing], places[subband])
+	}
+	return j
+}
+
+// check refuses a product whose beams would not line up with those of the step's other lanes.
+func (j *joiner) check(p *stages.Product) error {
+	s, f := p.Beamformed, j.plan.Beamformer
+	average := int64(f.Average)
+	switch {
+	case s.Count < 0 || s.Count > f.Bank.MaxSpectra || s.Count%f.Average != 0 || s.First%average != 0:
+		return fmt.Errorf("%d spectra from %d are not a block's whole samples of a beam", s.Count, s.First)
+	case j.samples > 0 && p.Step == j.step && (s.First/average != j.first || s.Count/f.Average != j.samples):
+		return fmt.Errorf("its %d spectra of beams from %d are not those of the other lanes", s.Count, s.First)
+	case p.Record.Outcome != flagging.Done:
+		return nil
+	}
+	lane := p.Record.Lane
+	if want := j.plan.BeamFloats(lane, j.plan.Lanes[lane].Subbands(), s.Count); len(p.Beams) != want {
+		return fmt.Errorf("%d values of beams, not %d", len(p.Beams), want)
+	}
+	return checkMasks(j.plan, s)
+}
+
+// add takes all that it needs from a product, and returns each pointing's valid spectra summed over stations.
+func (j *joiner) add(p *stages.Product) (good []int64) {
+	s, f := p.Beamformed, j.plan.Beamformer
+	j.origin, j.step, j.first, j.samples = p.Origin, p.Step, s.First/int64(f.Average), s.Count/f.Average
+	good = make([]int64, j.plan.PointingCount())
+	if p.Record.Outcome != flagging.Done || j.samples == 0 {
+		return good
+	}
+	lane := &j.lanes[p.Record.Lane]
+	lane.done = true
+	copy(lane.data, p.Beams)
+	for pointing, weights := range lane.weights {
+		if weights == nil {
+			continue
+		}
+		counts := j.plan.ValidStations(s, pointing)
+		good[pointing] = j.weigh(weights, len(f.Stations), func(i int) int32 { return counts[i] })
+		for row, station := range f.Stations[:weightRows(f, pointing)-1] {
+			valid := s.Valid[pointing*j.plan.Stations+station]
+			j.weigh(weights[(1+row)*j.samples:], 1, func(i int) int32 { return int32(valid[i/64] >> (i % 64) & 1) })
+		}
+	}
+	return good
+}
+
+// weigh fills in each sample's share of so many stations' spectra, and returns the number of valid ones.
+func (j *joiner) weigh(weights []float32, stations int, valid func(spectrum int) int32) (total int64) {
+	average := j.plan.Beamformer.Average
+	for sample := range j.samples {
+		var sum int64
+		for i := range average {
+			sum += int64(valid(sample*average + i))
+		}
+		weights[sample] = float32(float64(sum) / float64(stations*average))
+		total += sum
+	}
+	return total
+}
+
+// gather points subbands at one beam's share of the step. A lane that was lost, or never came, leaves its own nil.
+func (j *joiner) gather(subbands []beam.Subband, pointing, index int) {
+	f := j.plan.Beamformer
+	values := f.Bank.Channels * j.samples * j.plan.BeamComponents()
+	row := max(0, index-f.Count(pointing)+weightRows(f, pointing)) // the fly's eyes come last
+	for i, at := range j.places[pointing] {
+		subbands[i] = beam.Subband{}
+		if lane := j.lanes[at.lane]; lane.done {
+			subbands[i].Data = slices.Clip(lane.data[(at.before+index)*values:][:values])
+			subbands[i].Weights = slices.Clip(lane.weights[pointing][row*j.samples:][:j.samples])
+		}
+	}
+}
+
+// reset forgets the step.
+func (j *joiner) reset() {
+	j.samples = 0
+	for i := range j.lanes {
+		j.lanes[i].done = false
+	}
+}
