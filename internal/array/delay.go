@@ -52,5 +52,5 @@ func (at Instant) slowness(d *sky.Direction) sky.Vector {
 	if d == nil || !at.array.Located {
 		return sky.Vector{}
 	}
-	return at.epoch.Toward(*d, at.array.Reference).Scale(1 / sky.SpeedOfLight)
+	return at.epoch.Wavefront(*d, at.array.Reference).Scale(1 / sky.SpeedOfLight)
 }

@@ -53,8 +53,16 @@ func cioLocator(t, x, y float64) float64 {
 // UT1MinusUTC is the value in use, in seconds.
 func (e *Epoch) UT1MinusUTC() float64 { return e.ut1MinusUTC }
 
-// Toward returns the ITRF unit vector s to the source as the site sees it, without refraction. A station at r gets
-// the signal s·(r - site)/c early.
+// Wavefront returns the ITRF unit vector s for delays: a station at r gets the signal s·(r - site)/c early. It is
+// the direction in the geocentre's frame, in which stations' clocks agree, so it has no diurnal aberration.
+func (e *Epoch) Wavefront(d Direction, site Vector) Vector {
+	if !d.Horizontal {
+		site = Vector{}
+	}
+	return e.Toward(d, site)
+}
+
+// Toward returns the ITRF unit vector to the source as the site sees it, without refraction.
 func (e *Epoch) Toward(d Direction, site Vector) Vector {
 	p := tangent(d.Lon, d.Lat)[2]
 	if d.Horizontal {

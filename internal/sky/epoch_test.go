@@ -21,6 +21,7 @@ type judgedCase struct {
 	Time                                    time.Time
 	TAI, LST                                float64
 	Earth, Geodetic, Site, Toward, Apparent Vector
+	Wavefront                               Vector
 	ICRS, Horizon                           [2]float64
 }
 
@@ -84,6 +85,7 @@ func compareWithERFA(t *testing.T, cases []judgedCase) {
 		seen := Direction{true, c.Horizon[0], c.Horizon[1]}
 		az, el := epoch.Horizon(c.direction(), c.Site)
 		angle("Toward", epoch.Toward(c.direction(), c.Site).Sub(c.Toward).Norm())
+		angle("Wavefront", epoch.Wavefront(c.direction(), c.Site).Sub(c.Wavefront).Norm())
 		angle("horizontal Toward", epoch.Toward(seen, c.Site).Sub(c.Toward).Norm())
 		angle("Horizon", separation(Direction{true, az, el}, seen))
 		angle("ICRS", separation(epoch.ICRS(seen, c.Site), c.direction()))

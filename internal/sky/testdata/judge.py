@@ -46,7 +46,10 @@ def erfa_case(index):
     az, zenith, hour, app_dec, _, _ = erfa.atco13(
         ra, dec, 0, 0, 0, 0, *utc, dut1, lon, lat, height, xp * erfa.DAS2R, yp * erfa.DAS2R, 0, 0, 0, 0
     )
+    pole = erfa.pom00(xp * erfa.DAS2R, yp * erfa.DAS2R, erfa.sp00(*tt))
+    to_itrf = erfa.c2tcio(np.eye(3), erfa.era00(*erfa.utcut1(*utc, dut1)), pole)
     return {
+        "wavefront": (to_itrf @ erfa.s2c(*erfa.atci13(ra, dec, 0, 0, 0, 0, *tt)[:2])).tolist(),
         "time": t.isoformat(),
         "tai": erfa.dat(t.year, t.month, t.day, 0),
         "earth": [dut1, xp, yp],
