@@ -2,7 +2,9 @@ package kernels
 
 import (
 	"encoding/binary"
+	"math"
 	"math/cmplx"
+	"sort"
 
 	"gonum.org/v1/gonum/dsp/fourier"
 )
@@ -11,20 +13,17 @@ import (
 // The order is that of Block.Visibilities, [subband][baseline][channel][product], which it leaves untouched.
 // The plan must pass Validate, and the block Check.
 func Reference(p *Plan, b *Block) []complex128 {
-	r := reference{p, b, p.Correlator.Prototype(), fourier.NewCmplxFFT(p.Correlator.Stride())}
+	if b.Correlate.Count == 0 {
+		return nil
+	}
+	r := newReference(p, b, Pass{p.Correlator, b.Correlate})
 	size := p.VisibilityFloats() / 2
 	sums := make([]complex128, p.Lanes[b.Lane].Subbands()*size)
 	for subband := range p.Lanes[b.Lane].Subbands() {
 		for i := range b.Correlate.Count {
-			spectra := make([][][]complex128, p.Stations)
+			spectra := make([]voltages, p.Stations)
 			for station := range spectra {
-				if !b.Correlate.Valid[station].Has(i) {
-					continue
-				}
-				for pol := range p.Format.Pols {
-					x := r.spectrum(station, subband, pol, b.Correlate.First+int64(i))
-					spectra[station] = append(spectra[station], x)
-				}
+				spectra[station] = r.voltages(station, subband, i)
 			}
 			r.correlate(sums[subband*size:], spectra)
 		}
@@ -32,12 +31,74 @@ func Reference(p *Plan, b *Block) []complex128 {
 	return sums
 }
 
+// reference is one filter bank's pass over a block.
 type reference struct {
+	Pass
 	plan      *Plan
 	block     *Block
+	cells     []DelayCell
 	prototype []float64
 	fft       *fourier.CmplxFFT
 }
+
+func newReference(p *Plan, b *Block, pass Pass) *reference {
+	return &reference{pass, p, b, p.Cells(b), pass.Bank.Prototype(), fourier.NewCmplxFFT(pass.Bank.Stride())}
+}
+
+// voltages is one station's spectrum, [polarisation][channel]. It is empty if the spectrum is invalid.
+type voltages [][]complex128
+
+// voltages returns the pass's ith spectrum of a station, delayed and calibrated.
+func (r *reference) voltages(station, subband, i int) (x voltages) {
+	p, m, stride := r.plan, r.First+int64(i), r.Bank.Stride()
+	index := p.Lanes[r.block.Lane].Pointing(subband)*p.Stations + station
+	if !r.Valid[index].Has(i) {
+		return nil
+	}
+	cell := r.cell(m, stride)
+	delay := cell.Stations[index]
+	for pol := range p.Format.Pols {
+		x = append(x, r.spectrum(station, subband, pol, r.Bank.WindowStart(m)-delay.Shift))
+	}
+	for c := range r.Bank.Channels {
+		base, sky := r.frequenciesHz(subband, c)
+		factor := complex(1, 0)
+		if len(r.block.Delays) > 0 {
+			tau := delay.At((float64(m*int64(stride)-cell.From) + float64(stride)/2) / p.SampleRateHz)
+			factor = turn(-(sky*tau - base*float64(delay.Shift)/p.SampleRateHz))
+		}
+		if len(r.Bank.Bandpass) > 0 {
+			factor *= complex(float64(r.Bank.Bandpass[c]), 0)
+		}
+		for pol := range x {
+			x[pol][c] *= factor
+			if k, input := r.block.Calibration, station*p.Format.Pols+pol; k != nil {
+				gain := k.Gains[subband*p.Stations*p.Format.Pols+input]
+				x[pol][c] *= complex(float64(gain[0]), float64(gain[1])) * turn(-base*k.DelaysSeconds[input])
+			}
+		}
+	}
+	return x
+}
+
+// cell is the one that holds the centre of the samples [item × length, (item+1) × length). It does not use Within,
+// so that backends which do are judged by something else.
+func (r *reference) cell(item int64, length int) *DelayCell {
+	twice := (2*item + 1) * int64(length)
+	return &r.cells[sort.Search(len(r.cells), func(i int) bool { return twice < 2*r.cells[i].To })]
+}
+
+// frequenciesHz is a channel's centre in the sampled band, and on the sky.
+func (r *reference) frequenciesHz(subband, channel int) (base, sky float64) {
+	base = float64(channel-r.Bank.Channels/2) * r.plan.SampleRateHz / float64(r.Bank.Channels)
+	if centres := r.plan.Lanes[r.block.Lane].CentresHz; len(centres) > 0 {
+		sky = centres[subband]
+	}
+	return base, sky + base
+}
+
+// turn is exp(2πi turns).
+func turn(turns float64) complex128 { return cmplx.Rect(1, 2*math.Pi*(turns-math.Round(turns))) }
 
 // sample decodes sample n, counted from the observation's start.
 func (r *reference) sample(station, subband, pol int, n int64) complex128 {
@@ -70,10 +131,9 @@ func component(slot []byte, i, bits int) float64 {
 	return float64(value)
 }
 
-// spectrum returns spectrum m, in rising frequency.
-func (r *reference) spectrum(station, subband, pol int, m int64) []complex128 {
-	bank := r.plan.Correlator
-	n, start := bank.Stride(), bank.WindowStart(m)
+// spectrum filters the window that starts at a sample, and returns its channels in rising frequency.
+func (r *reference) spectrum(station, subband, pol int, start int64) []complex128 {
+	n := r.Bank.Stride()
 	folded := make([]complex128, n)
 	for j, h := range r.prototype {
 		folded[j%n] += complex(h, 0) * r.sample(station, subband, pol, start+int64(j))
@@ -87,9 +147,8 @@ func (r *reference) spectrum(station, subband, pol int, m int64) []complex128 {
 	return channels
 }
 
-// correlate adds one spectrum's products to a subband's sums. spectra is [station][polarisation][channel], and
-// empty for a station whose spectrum is invalid.
-func (r *reference) correlate(sums []complex128, spectra [][][]complex128) {
+// correlate adds one spectrum's products to a subband's sums. spectra is [station].
+func (r *reference) correlate(sums []complex128, spectra []voltages) {
 	channels, pols := r.plan.Correlator.Channels, r.plan.Format.Pols
 	for b := range spectra {
 		for a := 0; a <= b; a++ {

@@ -15,13 +15,15 @@ type Backend struct {
 	// Open opens a backend, which the suite uses and closes on the calling goroutine, never in parallel with
 	// another. Every block lies in memory: whole pages, mapped until Open's own clean-ups have run.
 	Open func(t *testing.T, plan *kernels.Plan, memory []byte) kernels.Backend
-	// Tolerance is the largest relative error, as randomblock.Compare measures it.
+	// Tolerance is the largest relative error, as randomblock.Verify measures it.
 	Tolerance float64
 }
 
 type (
-	shape   = randomblock.Shape
-	options = randomblock.Options
+	shape     = randomblock.Shape
+	options   = randomblock.Options
+	beamShape = randomblock.BeamShape
+	beams     = kernels.Beams
 )
 
 // Run runs the suite.
@@ -34,11 +36,24 @@ func Run(t *testing.T, b Backend) {
 	t.Run("LanesOfUnequalWidths", b.lanes)
 	t.Run("FlaggedDataCountsAsZeros", b.flags)
 	t.Run("FaintAndFullScaleInput", b.levels)
+	t.Run("DelaysInCellsOfAnyLength", b.delays)
+	t.Run("GainsAndBandpass", b.calibration)
+	t.Run("SeveralPointings", b.pointings)
+	t.Run("BeamsFromAnyCountOfStations", b.beamStations)
+	t.Run("AnyCountOfBeams", b.beamCounts)
+	t.Run("EveryKindOfBeamSample", b.beamKinds)
+	t.Run("BeamsOfAnyAverage", b.beamAverages)
+	t.Run("BeamsWithTheirOwnChannels", b.beamChannels)
+	t.Run("BeamsLeaveOutFlaggedData", b.beamFlags)
+	t.Run("BeamsOfFaintAndFullScaleInput", b.beamLevels)
+	t.Run("BlocksWithOnePass", b.onePass)
 	t.Run("InvalidBytesDoNotMatter", b.garbage)
 	t.Run("EarlierBlocksDoNotMatter", b.history)
 	t.Run("BlocksInFlight", b.inFlight)
+	t.Run("TraceGivesTheSameBits", b.trace)
 	t.Run("BadBlocksAreRefused", b.badBlocks)
 	t.Run("RandomShapes", b.randomShapes)
+	t.Run("RandomBeamformers", b.randomBeamformers)
 }
 
 // agrees checks blocks against the reference, one after another on one backend.

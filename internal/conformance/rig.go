@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"hash/crc32"
 	"math"
+	"slices"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -78,7 +79,7 @@ func (r *rig) alloc(size int) []byte {
 func (r *rig) checkGuards() {
 	for _, guard := range r.guards {
 		if bytes.Count(guard, []byte{guardByte}) != len(guard) {
-			r.t.Error("the backend wrote outside a block's visibilities")
+			r.t.Error("the backend wrote outside a block's results")
 			return
 		}
 	}
@@ -99,7 +100,7 @@ func checksum(b *kernels.Block) (sum uint32) {
 	return sum
 }
 
-// process poisons a block's visibilities and runs it alone.
+// process poisons a block's results and runs it alone.
 func (r *rig) process(b *kernels.Block) *kernels.Block {
 	r.t.Helper()
 	randomblock.Poison(b)
@@ -116,33 +117,70 @@ func (r *rig) verify(b *kernels.Block) {
 	}
 	worst, err := randomblock.Verify(r.plan, b, r.tolerance)
 	if err != nil {
-		r.t.Fatalf("block %d (lane %d, %d spectra): %v", b.Number, b.Lane, b.Correlate.Count, err)
+		r.t.Fatalf("block %d (lane %d, %d and %d spectra): %v",
+			b.Number, b.Lane, b.Correlate.Count, b.Beamform.Count, err)
 	}
 	r.t.Logf("block %d: worst relative error %.2g", b.Number, worst)
-	r.verifyZeros(b)
+	if b.Correlate.Count != 0 {
+		r.verifyZeroBaselines(b)
+	}
+	if b.Beamform.Count != 0 {
+		r.verifyZeroSamples(b)
+	}
 }
 
-// verifyZeros checks that two stations with no valid spectrum in common give exact zeros.
-func (r *rig) verifyZeros(b *kernels.Block) {
+// verifyZeroBaselines checks that two stations with no valid spectrum in common give exact zeros.
+func (r *rig) verifyZeroBaselines(b *kernels.Block) {
 	r.t.Helper()
-	subband, valid := r.plan.VisibilityFloats(), b.Correlate.Valid
-	size := subband / r.plan.Baselines()
-	for second := range valid {
-		for first := 0; first <= second; first++ {
-			if valid[first].CountBoth(valid[second]) > 0 {
-				continue
-			}
-			for at := kernels.Baseline(first, second) * size; at < len(b.Visibilities); at += subband {
-				for _, value := range b.Visibilities[at:][:size] {
-					if value != 0 {
-						r.t.Fatalf("block %d: baseline %d-%d has no valid spectrum, but holds %g",
-							b.Number, first, second, value)
-					}
+	p, lane := r.plan, r.plan.Lanes[b.Lane]
+	size := p.VisibilityFloats() / p.Baselines()
+	for subband := range lane.Subbands() {
+		valid := b.Correlate.Valid[lane.Pointing(subband)*p.Stations:][:p.Stations]
+		for second := range valid {
+			for first := 0; first <= second; first++ {
+				values := b.Visibilities[(subband*p.Baselines()+kernels.Baseline(first, second))*size:][:size]
+				if valid[first].CountBoth(valid[second]) == 0 && slices.ContainsFunc(values, nonzero) {
+					r.t.Fatalf("block %d, subband %d: baseline %d-%d has no valid spectrum, but is not zero",
+						b.Number, subband, first, second)
 				}
 			}
 		}
 	}
 }
+
+// verifyZeroSamples checks that a beam's sample is exactly zero if none of the beam's stations is valid in it.
+func (r *rig) verifyZeroSamples(b *kernels.Block) {
+	r.t.Helper()
+	p, f, lane := r.plan, r.plan.Beamformer, r.plan.Lanes[b.Lane]
+	samples, components, rest := b.Beamform.Count/f.Average, p.BeamComponents(), b.Beams
+	for subband := range lane.Subbands() {
+		pointing := lane.Pointing(subband)
+		for beam := range f.Count(pointing) {
+			stations := f.Stations
+			if eye := beam - (f.Count(pointing) - len(stations)); f.Beams[pointing].FlysEye && eye >= 0 {
+				stations = stations[eye : eye+1]
+			}
+			filled := kernels.NewMask(samples)
+			for i := range b.Beamform.Count {
+				if slices.ContainsFunc(stations, func(s int) bool { return b.Beamform.Valid[pointing*p.Stations+s].Has(i) }) {
+					filled.Set(i/f.Average, i/f.Average+1)
+				}
+			}
+			for i := range f.Bank.Channels * samples {
+				if !filled.Has(i%samples) && slices.ContainsFunc(rest[:components], nonzero) {
+					r.t.Fatalf("block %d, subband %d, beam %d: sample %d has no valid station, but holds %v",
+						b.Number, subband, beam, i%samples, rest[:components])
+				}
+				rest = rest[components:]
+			}
+		}
+	}
+}
+
+func nonzero(value float32) bool { return value != 0 }
+
+// results is a copy of a block's visibilities, then its beams.
+func results(b *kernels.Block) []float32 { return slices.Concat(b.Visibilities, b.Beams) }
 
 func (r *rig) sameBits(when string, got, want []float32) {
 	r.t.Helper()

@@ -15,11 +15,18 @@ type Options struct {
 	Seed    uint64
 	Number  int64
 	Lane    int
-	First   int64 // the first spectrum
+	First   int64 // the correlator's first spectrum or, with no correlator, the beams' first sample
 	Spectra int   // default the plan's MaxSpectra
+	Samples int   // of a beam; default the most that the plan allows
 	Signal  Signal
 	Flagged bool  // whether about half of the stations have invalid spans
 	Dead    []int // stations with no valid spectrum: the first brings no frames, the next garbage, and so on
+	Outage  bool  // whether all stations lose one spectrum, and a run that covers a whole sample of a beam
+
+	SkipCorrelator, SkipBeamformer bool // leave that pass without spectra
+
+	Calibrated bool    // whether it has gains, from 0.25 to 4 times a common factor, and delays for each input
+	Gain       float64 // that factor; default anywhere from 1e-3 to 1e3
 
 	// Garbage seeds the bytes that no valid spectrum uses, and nothing else.
 	Garbage uint64
@@ -40,44 +47,48 @@ func Bytes(p *kernels.Plan, padding int) int {
 	for lane := range p.Lanes {
 		frame = max(frame, p.FrameBytes(lane))
 	}
-	station := p.MaxFrames*frame + 8*kernels.MaskWords(p.Correlator.MaxSpectra) + 3*padding
-	return p.Stations*station + 4*p.MaxSubbands()*p.VisibilityFloats() + padding
+	words := kernels.MaskWords(p.Correlator.MaxSpectra)
+	if p.Beamformer != nil {
+		words += kernels.MaskWords(p.Beamformer.Bank.MaxSpectra)
+	}
+	station := p.MaxFrames*frame + 2*padding + p.PointingCount()*(8*words+2*padding)
+	return p.Stations*station + 4*p.ResultFloats() + 2*padding
 }
 
-// Block makes a block for a plan from Plan. Its frames, masks and visibilities lie in memory from alloc, and the
-// visibilities are poisoned.
+// Block makes a block for a plan from Plan. Its frames, masks and results lie in memory from alloc, and the
+// results are poisoned.
 func Block(p *kernels.Plan, o Options, alloc Alloc) *kernels.Block {
-	count := cmp.Or(o.Spectra, p.Correlator.MaxSpectra)
-	b := &kernels.Block{
-		Number:       o.Number,
-		Lane:         o.Lane,
-		Inputs:       make([]kernels.Input, p.Stations),
-		Correlate:    kernels.Spectra{First: o.First, Count: count, Valid: make([]kernels.Mask, p.Stations)},
-		Visibilities: allocate[float32](alloc, p.Lanes[o.Lane].Subbands()*p.VisibilityFloats()),
+	b := &kernels.Block{Number: o.Number, Lane: o.Lane, Inputs: make([]kernels.Input, p.Stations)}
+	random := rand.New(rand.NewPCG(o.Seed, 1))
+	if p.Correlates() && !o.SkipCorrelator {
+		b.Correlate = kernels.Spectra{First: o.First, Count: cmp.Or(o.Spectra, p.Correlator.MaxSpectra)}
+		b.Correlate.Valid = masks(p, o, b.Correlate.Count, 1, random, alloc)
 	}
+	if f := p.Beamformer; f != nil && !o.SkipBeamformer {
+		first, length := o.First, int64(f.SampleLength())
+		if p.Correlates() {
+			first = (o.First*int64(p.Correlator.Stride()) + length - 1) / length
+		}
+		b.Beamform.First, b.Beamform.Count = first*int64(f.Average), cmp.Or(o.Samples*f.Average, f.Bank.MaxSpectra)
+		b.Beamform.Valid = masks(p, o, b.Beamform.Count, f.Average, random, alloc)
+	}
+	visibilities, beams := p.ResultLengths(b)
+	b.Visibilities, b.Beams = allocate[float32](alloc, visibilities), allocate[float32](alloc, beams)
 	Poison(b)
 
-	random := rand.New(rand.NewPCG(o.Seed, 1))
-	garbage := stream(o.Garbage).branch(0)
-	used := make([][]span, p.Stations)
-	for station := range p.Stations {
-		valid := kernels.Mask(allocate[uint64](alloc, kernels.MaskWords(count)))
-		clear(valid)
-		dead := slices.Index(o.Dead, station)
-		if dead < 0 {
-			valid.Set(0, count)
-		}
-		for o.Flagged && random.IntN(2) == 0 {
-			from := random.IntN(count+count/4) - count/4 // so that some spans touch each end
-			valid.Clear(max(from, 0), min(from+1+random.IntN(count/3+1), count))
-		}
-		b.Correlate.Valid[station] = valid
-		used[station] = windows(p.Correlator, b.Correlate, valid)
+	whole := p.Cells(b)[0]
+	b.Delays = delays(p, span{whole.From, whole.To}, random)
+	if o.Calibrated {
+		b.Calibration = calibration(p, o, random)
+	}
 
-		covered := span{p.Correlator.WindowStart(o.First), p.Correlator.WindowStart(o.First) + 1}
-		if n := len(used[station]); n > 0 {
-			covered = span{used[station][0].from, used[station][n-1].to}
-		} else if dead%2 == 0 {
+	garbage := stream(o.Garbage).branch(0)
+	used := windows(p, b)
+	for station, spans := range used {
+		covered := span{whole.From, whole.From + 1}
+		if n := len(spans); n > 0 {
+			covered = span{spans[0].from, spans[n-1].to}
+		} else if slices.Index(o.Dead, station)%2 == 0 {
 			continue
 		}
 		b.Inputs[station] = layOut(p, o.Lane, covered, random, alloc)
@@ -89,15 +100,43 @@ func Block(p *kernels.Plan, o Options, alloc Alloc) *kernels.Block {
 	return b
 }
 
-// Poison fills a block's visibilities with NaN, so that a value which a backend reads or fails to write shows.
+// masks draws the validity of count spectra, [pointing][station], of which average make one sample.
+func masks(p *kernels.Plan, o Options, count, average int, random *rand.Rand, alloc Alloc) []kernels.Mask {
+	all := make([]kernels.Mask, p.PointingCount()*p.Stations)
+	for i := range all {
+		valid := kernels.Mask(allocate[uint64](alloc, kernels.MaskWords(count)))
+		clear(valid)
+		if !slices.Contains(o.Dead, i%p.Stations) {
+			valid.Set(0, count)
+		}
+		for o.Flagged && random.IntN(2) == 0 {
+			from := random.IntN(count+count/4) - count/4 // so that some spans touch each end
+			valid.Clear(max(from, 0), min(from+1+random.IntN(count/3+1), count))
+		}
+		if o.Outage {
+			lone, run := i/p.Stations%count, count/average/2*average
+			valid.Clear(lone, lone+1)
+			valid.Clear(max(run-1, 0), min(run+average+1, count))
+		}
+		all[i] = valid
+	}
+	return all
+}
+
+// Poison fills a block's results with NaN, so that a value which a backend reads or fails to write shows.
 func Poison(b *kernels.Block) {
 	nan := float32(math.NaN())
-	for i := range b.Visibilities {
-		b.Visibilities[i] = nan
+	for _, results := range [][]float32{b.Visibilities, b.Beams} {
+		for i := range results {
+			results[i] = nan
+		}
 	}
 }
 
 func allocate[T float32 | uint64](alloc Alloc, n int) []T {
+	if n == 0 {
+		return nil
+	}
 	memory := alloc(n * int(unsafe.Sizeof(T(0))))
 	return unsafe.Slice((*T)(unsafe.Pointer(&memory[0])), n)
 }
@@ -105,20 +144,38 @@ func allocate[T float32 | uint64](alloc Alloc, n int) []T {
 // span is the samples [from, to), counted from the observation's start.
 type span struct{ from, to int64 }
 
-// windows returns the samples that valid spectra use, in order.
-func windows(bank kernels.FilterBank, s kernels.Spectra, valid kernels.Mask) []span {
-	var spans []span
-	for i := range s.Count {
-		if !valid.Has(i) {
-			continue
+// windows returns the samples that valid spectra use: [station][span], in order.
+func windows(p *kernels.Plan, b *kernels.Block) [][]span {
+	used, cells := make([][]span, p.Stations), p.Cells(b)
+	for _, pass := range p.Passes(b) {
+		for index, valid := range pass.Valid {
+			for _, cell := range cells {
+				for i, end := cell.Within(pass.First, pass.Count, pass.Bank.Stride()); i < end; i++ {
+					if valid.Has(i) {
+						from := pass.Bank.WindowStart(pass.First+int64(i)) - cell.Stations[index].Shift
+						used[index%p.Stations] = join(used[index%p.Stations], span{from, from + int64(pass.Bank.Window())})
+					}
+				}
+			}
 		}
-		from := bank.WindowStart(s.First + int64(i))
-		if n := len(spans); n == 0 || spans[n-1].to < from {
-			spans = append(spans, span{from: from})
-		}
-		spans[len(spans)-1].to = from + int64(bank.Window())
 	}
-	return spans
+	for station, spans := range used {
+		slices.SortFunc(spans, func(a, b span) int { return cmp.Compare(a.from, b.from) })
+		used[station] = nil
+		for _, s := range spans {
+			used[station] = join(used[station], s)
+		}
+	}
+	return used
+}
+
+// join appends a span, or extends the last one if it starts there.
+func join(spans []span, s span) []span {
+	if n := len(spans); n > 0 && spans[n-1].from <= s.from && s.from <= spans[n-1].to {
+		spans[n-1].to = max(spans[n-1].to, s.to)
+		return spans
+	}
+	return append(spans, s)
 }
 
 // layOut covers a span with frames that start at a random sample before it, in one run or two.

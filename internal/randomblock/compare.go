@@ -7,9 +7,15 @@ import (
 	"github.com/skyledger/skyledger/kernels"
 )
 
-// Verify compares a processed block with the reference, as Compare does.
+// Verify compares a processed block's visibilities and beams with the reference, as Compare and CompareBeams do.
 func Verify(p *kernels.Plan, b *kernels.Block, tolerance float64) (worst float64, err error) {
-	return Compare(p, b.Visibilities, kernels.Reference(p, b), tolerance)
+	if b.Correlate.Count != 0 {
+		if worst, err = Compare(p, b.Visibilities, kernels.Reference(p, b), tolerance); err != nil {
+			return worst, err
+		}
+	}
+	beams, err := CompareBeams(p, b, kernels.ReferenceBeams(p, b), tolerance)
+	return max(worst, beams), err
 }
 
 // Compare returns the worst relative error of a block's visibilities, or an error for the first one past the

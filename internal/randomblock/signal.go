@@ -63,15 +63,23 @@ func (s *stream) fill(memory []byte) {
 
 // writeSignal writes the samples in used, which is [station][span]. Subbands are independent, and so in parallel.
 func writeSignal(p *kernels.Plan, b *kernels.Block, o Options, used [][]span) {
-	bank, subbands := p.Correlator, p.Lanes[b.Lane].Subbands()
+	all := span{math.MaxInt64, math.MinInt64}
+	for _, spans := range used {
+		if n := len(spans); n > 0 {
+			all = span{min(all.from, spans[0].from), max(all.to, spans[n-1].to)}
+		}
+	}
+	if all.from > all.to {
+		return
+	}
+	period, subbands := p.Passes(b)[0].Bank.Stride(), p.Lanes[b.Lane].Subbands()
 	threads := min(runtime.GOMAXPROCS(0), subbands)
 	var group sync.WaitGroup
 	for thread := range threads {
 		group.Go(func() {
-			samples := (b.Correlate.Count-1)*bank.Stride() + bank.Window()
 			s := sky{
-				plan: p, block: b, first: bank.WindowStart(b.Correlate.First),
-				noise: make([]complex128, samples*p.Format.Pols), tone: make([]complex128, bank.Stride()),
+				plan: p, block: b, first: all.from,
+				noise: make([]complex128, int(all.to-all.from)*p.Format.Pols), tone: make([]complex128, period),
 				values: make([]complex128, p.Format.FrameSamples*p.Format.Pols),
 			}
 			for subband := thread; subband < subbands; subband += threads {
