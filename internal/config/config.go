@@ -53,6 +53,7 @@ type Config struct {
 	Simulate    Simulate    `key:"simulate"`
 
 	file    string            // as the user named it; empty for bare recordings
+	bare    bool              // made by FromFiles
 	origins map[string]origin // by key path, such as stations[0].name
 }
 

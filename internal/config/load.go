@@ -76,6 +76,7 @@ func (d *decoder) document(v reflect.Value, data []byte, at origin) error {
 // FromFiles describes bare recordings, a file a station, then applies sets as Load does.
 func FromFiles(paths, sets []string) (*Config, error) {
 	c := Default()
+	c.bare = true
 	field, _ := reflect.TypeFor[Config]().FieldByName("Stations")
 	if err := checkLength(len(paths), field.Tag); err != nil {
 		return nil, c.Errorf("stations", "%w, and each file is a station", err)
@@ -96,6 +97,9 @@ func FromFiles(paths, sets []string) (*Config, error) {
 	}
 	return c.finish(sets)
 }
+
+// Bare reports whether the stations are bare recordings, which no config file described.
+func (c *Config) Bare() bool { return c.bare }
 
 func stationName(path string) string {
 	name := filepath.Base(path)

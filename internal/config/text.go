@@ -3,9 +3,26 @@ package config
 import (
 	"bytes"
 	"encoding/binary"
+	"fmt"
 	"strings"
 	"unicode/utf16"
 )
+
+// ReadText reads a text file that a config names, as UTF-8 with plain line ends, however it was saved.
+func ReadText(path string, limitBytes int) (string, error) {
+	data, err := readHead(path, int64(limitBytes)+1)
+	if err != nil {
+		return "", err
+	}
+	if len(data) > limitBytes {
+		return "", fmt.Errorf("%s is over the limit of %d MiB; is it the right file?", path, limitBytes>>20)
+	}
+	text := toUTF8(data)
+	if strings.Contains(text, "\x00") {
+		return "", fmt.Errorf("%s is not plain text; unpack it, or save it as text or CSV", path)
+	}
+	return text, nil
+}
 
 // toUTF8 undoes what editors do on saving: UTF-16, a byte-order mark, and CRLF or CR line ends.
 func toUTF8(data []byte) string {

@@ -3,6 +3,7 @@ package engine
 import (
 	"fmt"
 
+	"github.com/skyledger/skyledger/internal/array"
 	"github.com/skyledger/skyledger/internal/config"
 	"github.com/skyledger/skyledger/kernels"
 	"github.com/skyledger/skyledger/kernels/cpu"
@@ -48,7 +49,7 @@ func size(bytes int64) string {
 
 // fit cuts the observation into the longest blocks that the config allows and memory holds. Fewer result buffers
 // come before shorter blocks, because they change no result.
-func fit(cfg *config.Config, in ingest.Options, available int64) (budget, error) {
+func fit(cfg *config.Config, a *array.Array, in ingest.Options, available int64) (budget, error) {
 	o := in.Observation
 	longest := min(max(o.Rate.Count(cfg.BlockDuration)/o.Timeline.Stride, 1), maxBlockSpectra, o.Timeline.IntegrationSpectra)
 	for cut(o, longest); longest > 1 && tooLong(&o.Plan); cut(o, longest) {
@@ -63,16 +64,30 @@ func fit(cfg *config.Config, in ingest.Options, available int64) (budget, error)
 		cut(o, spectra)
 		workers := 2 * cpu.HeapBytes(&o.Plan, cpu.Options{Threads: cfg.Threads})
 		b = budget{ring: ingest.RingBytes(in), result: gpu.ResultBytes(&o.Plan),
-			private: baseBytes + files + workers + output.HeapBytes(o)}
+			private: baseBytes + files + workers + output.HeapBytes(o) + sinkBytes(cfg, o, a) + cellBytes(in)}
 		for _, b.resultBuffers = range []int{gpu.ResultBuffers, 4, 2} {
 			if b.total() <= available {
 				return b, nil
 			}
 		}
 	}
+	if o.Plan.Beamformer != nil {
+		return b, cfg.Errorf("beamformer", "with these beams, %d stations and %d subbands need at least %v of memory, and "+
+			"%s is available; use fewer beams or subbands, a greater time_integration, or a shorter block_duration",
+			len(o.Stations), len(o.Subbands), b, size(available))
+	}
 	return b, cfg.Errorf("channels", "%d stations, %d subbands and %d channels need at least %v of memory, and %s is "+
 		"available; use fewer of those, or a smaller queue_depth or input.reorder_window",
 		len(o.Stations), len(o.Subbands), cfg.Channels, b, size(available))
+}
+
+// cellBytes is the delays of the steps in the pipeline, which lanes share, and the copies on their way to a worker.
+func cellBytes(in ingest.Options) int64 {
+	model, ok := in.Observation.Delays.(*array.Model)
+	if !ok {
+		return 0
+	}
+	return model.CellBytes() * int64(in.Observation.Plan.MaxCells) * int64(in.Depth+2*gpu.ResultBuffers)
 }
 
 func tooLong(p *kernels.Plan) bool {

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"go.uber.org/zap"
+
 	"github.com/skyledger/skyledger/internal/config"
 	"github.com/skyledger/skyledger/internal/format"
 	"github.com/skyledger/skyledger/internal/recording"
@@ -44,6 +46,22 @@ func probe(cfg *config.Config) ([][]format.Info, error) {
 		}
 	}
 	return infos, nil
+}
+
+// warnOfLanes looks for bare files that come from one station.
+func warnOfLanes(cfg *config.Config, infos [][]format.Info, log *zap.Logger) {
+	if !cfg.Bare() {
+		return
+	}
+	for i, own := range infos {
+		id := own[0].StationID
+		if j := slices.IndexFunc(infos[:i], func(other []format.Info) bool { return other[0].StationID == id }); j >= 0 {
+			log.Warn(fmt.Sprintf("%q and %q both have station id %d, and are taken as different stations; if they are "+
+				"lanes of one, list them under its sources in a config", cfg.Stations[j].Sources[0],
+				cfg.Stations[i].Sources[0], id))
+			return
+		}
+	}
 }
 
 // place is where a station's packets carry a subband.

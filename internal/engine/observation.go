@@ -6,6 +6,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/skyledger/skyledger/internal/array"
 	"github.com/skyledger/skyledger/internal/config"
 	"github.com/skyledger/skyledger/internal/format"
 	"github.com/skyledger/skyledger/internal/format/lofar"
@@ -14,30 +15,50 @@ import (
 	"github.com/skyledger/skyledger/stages/ingest"
 )
 
-// describe makes the observation that a config and its recordings amount to, and lists its files by station and
-// lane. Its integrations are not yet cut into blocks.
-func describe(cfg *config.Config, log *zap.Logger) (*stages.Observation, [][]string, error) {
+// describe makes the observation and the array that a config and its recordings amount to, and lists its files by
+// station and lane. Its integrations are not yet cut into blocks.
+func describe(cfg *config.Config, log *zap.Logger) (*stages.Observation, *array.Array, [][]string, error) {
 	infos, err := probe(cfg)
 	if err != nil {
-		return nil, nil, err
+		return nil, nil, nil, err
 	}
 	g, err := group(cfg, infos)
 	if err != nil {
-		return nil, nil, err
+		return nil, nil, nil, err
 	}
+	warnOfLanes(cfg, infos, log)
 	info := infos[0][0]
 	o := &stages.Observation{Name: cfg.Name, Telescope: cfg.Telescope, Lanes: g.subbands, Rate: info.Rate,
-		Plan: kernels.Plan{Stations: len(cfg.Stations), Format: info.Format, Lanes: g.lanes,
-			Correlator: filterBank(cfg.Channels, cfg.Taps)}}
+		Subbands: subbands(cfg, info, g), Plan: kernels.Plan{Stations: len(cfg.Stations), Format: info.Format, Lanes: g.lanes}}
 	for _, station := range cfg.Stations {
 		o.Stations = append(o.Stations, station.Name)
 	}
-	o.Subbands = subbands(cfg, info, g, log)
+	if cfg.Correlator.Enabled {
+		o.Plan.Correlator = filterBank(cfg.Channels, cfg.Taps)
+	}
+	a, err := array.Resolve(cfg, len(o.Subbands))
+	if err == nil {
+		err = steer(cfg, o, a, log)
+	}
+	if err != nil {
+		return nil, nil, nil, err
+	}
+	if o.Plan.Beamformer != nil && len(cfg.Output.Beams) == 0 {
+		log.Warn("output.beams: no format is listed, so the beams are formed and not kept")
+	}
+	o.Timeline = timeline(cfg, o, log)
+	return o, a, g.sources, nil
+}
 
+// timeline has one step in each integration. Without a correlator, it counts in the beams' samples, and an
+// integration is merely a block.
+func timeline(cfg *config.Config, o *stages.Observation, log *zap.Logger) stages.Timeline {
+	if !o.Plan.Correlates() {
+		return stages.NewTimeline(int64(o.Plan.Beamformer.SampleLength()), maxBlockSpectra, maxBlockSpectra)
+	}
 	stride := int64(o.Plan.Correlator.Stride())
 	asked := cfg.Correlator.Integration
 	spectra := max(1, int64(math.Round(asked.Seconds()*o.Rate.Hz()/float64(stride))))
-	o.Timeline = stages.NewTimeline(stride, spectra, spectra)
 	if got := o.Rate.Duration(spectra * stride); got != asked {
 		level := zap.InfoLevel
 		if math.Abs(got.Seconds()/asked.Seconds()-1) > 1e-3 {
@@ -45,7 +66,7 @@ func describe(cfg *config.Config, log *zap.Logger) (*stages.Observation, [][]str
 		}
 		log.Log(level, fmt.Sprintf("correlator.integration: %v is rounded to %v, which is %d spectra", asked, got, spectra))
 	}
-	return o, g.sources, nil
+	return stages.NewTimeline(stride, spectra, spectra)
 }
 
 func filterBank(channels, taps int) kernels.FilterBank {
@@ -55,7 +76,7 @@ func filterBank(channels, taps int) kernels.FilterBank {
 	return kernels.FilterBank{Channels: channels, Taps: taps}
 }
 
-func subbands(cfg *config.Config, info format.Info, g *grouping, log *zap.Logger) []stages.Subband {
+func subbands(cfg *config.Config, info format.Info, g *grouping) []stages.Subband {
 	var list []stages.Subband
 	for _, lane := range g.subbands {
 		for range lane {
@@ -63,8 +84,6 @@ func subbands(cfg *config.Config, info format.Info, g *grouping, log *zap.Logger
 		}
 	}
 	if len(cfg.Input.Subbands) == 0 || cfg.Input.NyquistZone == 0 {
-		log.Warn("packets do not say which frequencies they hold, so frequency_hz will be NaN: " +
-			"set input.subbands and input.nyquist_zone")
 		return list
 	}
 	for i, number := range cfg.Input.Subbands {
@@ -75,7 +94,14 @@ func subbands(cfg *config.Config, info format.Info, g *grouping, log *zap.Logger
 
 // cut cuts an observation's integrations into blocks of at most so many spectra.
 func cut(o *stages.Observation, spectra int64) {
-	o.Timeline = stages.NewTimeline(o.Timeline.Stride, o.Timeline.IntegrationSpectra, spectra)
-	o.Plan.Correlator.MaxSpectra = int(o.Timeline.MaxStepSamples() / o.Timeline.Stride)
-	o.Plan.MaxFrames = ingest.MaxFrames(o)
+	if o.Plan.Correlates() {
+		o.Timeline = stages.NewTimeline(o.Timeline.Stride, o.Timeline.IntegrationSpectra, spectra)
+		o.Plan.Correlator.MaxSpectra = int(o.Timeline.MaxStepSamples() / o.Timeline.Stride)
+	} else {
+		o.Timeline = stages.NewTimeline(o.Timeline.Stride, spectra, spectra)
+	}
+	if f := o.Plan.Beamformer; f != nil {
+		f.Bank.MaxSpectra = ingest.MaxBeamSpectra(o)
+	}
+	o.Plan.MaxFrames, o.Plan.MaxCells = ingest.MaxFrames(o), ingest.MaxCells(o)
 }

@@ -81,14 +81,11 @@ func OpenReplay(ctx context.Context, o Options) (*Replay, error) {
 
 func (r *Replay) openStages(ctx context.Context) error {
 	cfg := r.options.Config
-	o, sources, err := describe(cfg, r.log)
+	o, a, sources, err := describe(cfg, r.log)
 	if err != nil {
 		return err
 	}
-	r.observation = o
-	if r.array, err = array.Resolve(cfg, len(o.Subbands)); err != nil {
-		return err
-	}
+	r.observation, r.array = o, a
 	in := ingest.Options{Observation: o, Sources: sources, Start: cfg.Start, Duration: cfg.Duration,
 		ReorderWindow: cfg.Input.ReorderWindow, MaxGap: cfg.Input.MaxGap, Depth: cfg.QueueDepth, Log: r.log}
 	available := r.options.Memory
@@ -97,7 +94,7 @@ func (r *Replay) openStages(ctx context.Context) error {
 			return err
 		}
 	}
-	b, err := fit(cfg, in, available)
+	b, err := fit(cfg, a, in, available)
 	if err != nil {
 		return err
 	}
@@ -114,6 +111,9 @@ func (r *Replay) openStages(ctx context.Context) error {
 		return err
 	}
 	r.closers = append(r.closers, r.ingest.Close)
+	if err := r.review(r.ingest.Start()); err != nil {
+		return err
+	}
 	bundles := &bundle.Store{Dir: filepath.Join(r.options.Out, bundleFolder), Plan: &o.Plan,
 		LimitBytes: int64(cfg.BundleLimitMB) * 1e6}
 	save := func(block *kernels.Block, info kernels.Info, fault flagging.Fault) {
@@ -156,17 +156,6 @@ func (r *Replay) writeConfig() error {
 		return err
 	}
 	return errors.Join(r.options.Config.WriteYAML(file), file.Close())
-}
-
-func (r *Replay) openSinks() error {
-	if !slices.Contains(r.options.Config.Output.Visibilities, "arrow") {
-		return nil
-	}
-	sink, err := output.NewArrowSink(filepath.Join(r.options.Out, visibilitiesFile), r.observation)
-	if err == nil {
-		r.output.Visibilities = append(r.output.Visibilities, sink)
-	}
-	return err
 }
 
 // Run replays everything and closes every file. If ctx ends first, it stops reading and finishes what it has read.

@@ -1,0 +1,144 @@
+package engine
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/skyledger/skyledger/flagging"
+	"github.com/skyledger/skyledger/internal/array"
+	"github.com/skyledger/skyledger/internal/config"
+	"github.com/skyledger/skyledger/kernels"
+	"github.com/skyledger/skyledger/stages"
+)
+
+const maxBeamSample = 1 << 20 // samples
+
+// steer adds the array's pointings, beams, delays and calibration to an observation.
+func steer(cfg *config.Config, o *stages.Observation, a *array.Array, log *zap.Logger) (err error) {
+	if err := tune(cfg, o, a, log); err != nil {
+		return err
+	}
+	if o.Plan.Beamformer, err = beamformer(cfg, a); err != nil {
+		return err
+	}
+	if err := correctBandpass(cfg, &o.Plan); err != nil {
+		return err
+	}
+	if o.Calibration, err = array.Calibration(cfg, o); err != nil || !a.HasDelays() {
+		return err
+	}
+	top := slices.MaxFunc(o.Subbands, func(a, b stages.Subband) int { return cmp.Compare(a.CentreHz, b.CentreHz) })
+	model := a.NewModel(o.Rate, top.CentreHz+o.Rate.Hz()/2, cfg.Duration)
+	for _, warning := range model.Warnings(&o.Plan) {
+		log.Warn(warning)
+	}
+	o.Delays = model
+	return nil
+}
+
+// tune gives each lane its subbands' pointings and frequencies.
+func tune(cfg *config.Config, o *stages.Observation, a *array.Array, log *zap.Logger) error {
+	known := !math.IsNaN(o.Subbands[0].CentreHz)
+	if !known {
+		const remedy = "set input.subbands and input.nyquist_zone"
+		if key := needsFrequencies(cfg); key != "" {
+			return cfg.Errorf(key, "this needs frequencies, and packets do not say which they hold; "+remedy)
+		}
+		log.Warn("packets do not say which frequencies they hold, so frequency_hz will be NaN: " + remedy)
+	}
+	pointings := make([]int, len(o.Subbands))
+	for i, p := range a.Pointings {
+		for _, subband := range p.Subbands {
+			pointings[subband] = i
+		}
+	}
+	o.Plan.SampleRateHz, o.Plan.Pointings = o.Rate.Hz(), len(a.Pointings)
+	for i, subbands := range o.Lanes {
+		lane := &o.Plan.Lanes[i]
+		for _, subband := range subbands {
+			lane.Pointings = append(lane.Pointings, pointings[subband])
+			if known {
+				lane.CentresHz = append(lane.CentresHz, o.Subbands[subband].CentreHz)
+			}
+		}
+	}
+	return nil
+}
+
+// needsFrequencies is a key that cannot do without them, if there is one.
+func needsFrequencies(cfg *config.Config) string {
+	switch _, keys := cfg.AllPointings(); {
+	case len(keys) > 0:
+		return keys[0]
+	case cfg.Beamformer != nil:
+		return "beamformer"
+	case slices.Contains(cfg.Output.Visibilities, "uvh5"):
+		return fmt.Sprintf("output.visibilities[%d]", slices.Index(cfg.Output.Visibilities, "uvh5"))
+	}
+	for i, s := range cfg.Stations {
+		if s.ClockOffset != 0 {
+			return stationKey(i, "clock_offset")
+		}
+		if s.Delay != [2]config.Seconds{} {
+			return stationKey(i, "delay")
+		}
+	}
+	return ""
+}
+
+func beamformer(cfg *config.Config, a *array.Array) (*kernels.Beamformer, error) {
+	given := cfg.Beamformer
+	if given == nil {
+		return nil, nil
+	}
+	f := &kernels.Beamformer{Bank: filterBank(cmp.Or(given.Channels, cfg.Channels), cmp.Or(given.Taps, cfg.Taps)),
+		Stokes: kernels.Stokes(given.Stokes), Average: given.TimeIntegration, Stations: a.BeamStations}
+	if f.SampleLength() > maxBeamSample {
+		return nil, cfg.Errorf("beamformer.time_integration", "%d spectra of %d channels are %d samples, and the limit "+
+			"is %d; use at most %d", f.Average, f.Bank.Channels, f.SampleLength(), maxBeamSample,
+			maxBeamSample/f.Bank.Stride())
+	}
+	for _, p := range a.Pointings {
+		f.Beams = append(f.Beams, kernels.Beams{Coherent: p.Count(array.Coherent),
+			Incoherent: p.Count(array.Incoherent) > 0, FlysEye: p.Count(array.FlysEye) > 0})
+	}
+	return f, nil
+}
+
+func correctBandpass(cfg *config.Config, plan *kernels.Plan) (err error) {
+	if cfg.Calibration.Bandpass == "" {
+		return nil
+	}
+	banks := []*kernels.FilterBank{&plan.Correlator}
+	if plan.Beamformer != nil {
+		banks = append(banks, &plan.Beamformer.Bank)
+	}
+	for _, bank := range banks {
+		if bank.Bandpass, err = array.Bandpass(cfg.Calibration.Bandpass, bank.Channels); err != nil {
+			return cfg.Errorf("calibration.bandpass", "%w", err)
+		}
+	}
+	return nil
+}
+
+// review checks the array against the observation's start, and has later doubts logged and put in the ledger.
+func (r *Replay) review(start time.Time) error {
+	warnings, err := r.array.Review(r.options.Config, start)
+	for _, warning := range warnings {
+		r.log.Warn(warning.Error())
+	}
+	if model, ok := r.observation.Delays.(*array.Model); ok {
+		// Ingest asks for no cell before it runs, and by then the ledger is open.
+		model.Notify = func(n array.Notice) {
+			r.log.Warn(n.Message)
+			event := flagging.Event{Time: time.Now(), Kind: n.Kind, Station: -1, Lane: -1, Message: n.Message}
+			_ = r.ledger.Event(event) // its errors are sticky
+		}
+	}
+	return err
+}
