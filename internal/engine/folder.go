@@ -2,15 +2,19 @@ package engine
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"sync"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/skyledger/skyledger/flagging"
 )
 
 // What a run writes in its folder.
@@ -19,31 +23,58 @@ const (
 	logFile          = "pipeline.log"
 	ledgerFolder     = "ledger"
 	bundleFolder     = "bundles"
-	visibilitiesFile = "visibilities.arrows"
+	beamFolder       = "beams"
+	visibilitiesStem = "visibilities"
 )
 
-var runEntry = regexp.MustCompile(`^(config\.resolved\.yaml|pipeline\.log|ledger|bundles|beams|` +
-	`visibilities(-[0-9]+)?\.(arrows|uvh5))$`)
+// runFile matches the files that a run writes, by their paths within its folder.
+var runFile = regexp.MustCompile(`^(config\.resolved\.yaml|pipeline\.log|geometry\.json|` +
+	`visibilities(-[0-9]+)?\.arrows|visibilities(-[^/]+|\.[0-9]{4,})?\.uvh5(\.partial)?|` +
+	`beams/(.+\.(fil|dada|arrows|mask\.csv|scale\.csv(\.tmp)?)|\.warm-[0-9]+)|` +
+	`bundles/block-[0-9]+\.bundle(\.partial)?|ledger/[0-9]{6,}\.arrows)$`)
 
-// ErrHoldsRun is wrapped by the refusal to write over an earlier run.
+// ErrHoldsRun is wrapped by the refusal to write over an earlier run, or over files named like a run's.
 var ErrHoldsRun = errors.New("already holds a run")
 
-// earlierRun lists what an earlier run left in a folder, or refuses it.
+// earlierRun lists the files that an earlier run left in a folder, or refuses it. The ledger's come last and its
+// first segment last of all, so that a deletion which fails midway can be tried again.
 func earlierRun(dir string, overwrite bool) (paths []string, err error) {
-	entries, err := os.ReadDir(dir)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("cannot use the output folder: %w", err)
-	}
-	for _, entry := range entries {
-		if runEntry.MatchString(entry.Name()) {
-			paths = append(paths, filepath.Join(dir, entry.Name()))
+	var first string
+	for _, folder := range []string{".", beamFolder, bundleFolder, ledgerFolder} {
+		entries, err := os.ReadDir(filepath.Join(dir, folder))
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return nil, fmt.Errorf("cannot use the output folder: %w", err)
+		}
+		for _, entry := range slices.Backward(entries) {
+			name := filepath.Join(folder, entry.Name())
+			if !runFile.MatchString(name) {
+				continue
+			}
+			if entry.IsDir() {
+				return nil, fmt.Errorf("cannot use the output folder %q: %q is a folder, so move it away", dir, name)
+			}
+			first, paths = cmp.Or(first, name), append(paths, filepath.Join(dir, name))
 		}
 	}
-	if len(paths) > 0 && !overwrite {
-		return nil, fmt.Errorf("%q %w (%s): choose another folder, or add --overwrite",
-			dir, ErrHoldsRun, filepath.Base(paths[0]))
+	switch {
+	case len(paths) > 0 && !hasLedger(dir):
+		return nil, fmt.Errorf("%q %w, or other files with a run's names: %q is in the way. Without a ledger of "+
+			"Skyledger's there, even --overwrite deletes nothing: choose another folder, or move such files away",
+			dir, ErrHoldsRun, first)
+	case len(paths) > 0 && !overwrite:
+		return nil, fmt.Errorf("%q %w (%q): choose another folder, or add --overwrite", dir, ErrHoldsRun, first)
 	}
 	return paths, nil
+}
+
+// hasLedger is the proof that a folder is a run's.
+func hasLedger(dir string) bool {
+	for record, err := range flagging.Read(filepath.Join(dir, ledgerFolder)) {
+		if err != nil || record.Run != nil {
+			return err == nil
+		}
+	}
+	return false
 }
 
 // claim makes a folder ready for a run, and locks it against others until the file is closed.
@@ -61,12 +92,17 @@ func claim(dir string, overwrite bool) (*os.File, error) {
 		return nil, fmt.Errorf("%q %w that is still going: choose another folder", dir, ErrHoldsRun)
 	}
 	paths, err := earlierRun(dir, overwrite)
-	for _, path := range paths {
-		err = errors.Join(err, os.RemoveAll(path))
+	for i := 0; i < len(paths) && err == nil; i++ {
+		err = os.Remove(paths[i])
 	}
 	if err != nil {
 		_ = lock.Close()
 		return nil, err
+	}
+	if len(paths) > 0 {
+		for _, folder := range []string{beamFolder, bundleFolder} {
+			_ = unix.Rmdir(filepath.Join(dir, folder)) // it stays if it is a link, or holds a user's files
+		}
 	}
 	return lock, nil
 }

@@ -86,6 +86,9 @@ func (r *Replay) openStages(ctx context.Context) error {
 		return err
 	}
 	r.observation, r.array = o, a
+	if err := checkSinks(cfg, o, r.array); err != nil {
+		return err
+	}
 	in := ingest.Options{Observation: o, Sources: sources, Start: cfg.Start, Duration: cfg.Duration,
 		ReorderWindow: cfg.Input.ReorderWindow, MaxGap: cfg.Input.MaxGap, Depth: cfg.QueueDepth, Log: r.log}
 	available := r.options.Memory
