@@ -45,7 +45,8 @@ func point(random *rand.Rand, o *stages.Observation) {
 	for i := range plan.Lanes {
 		lane, inputs := &plan.Lanes[i], plan.Stations*plan.Format.Pols
 		for range lane.Subbands() {
-			lane.CentresHz, lane.Pointings = append(lane.CentresHz, 1e8), append(lane.Pointings, random.IntN(plan.Pointings))
+			lane.CentresHz = append(lane.CentresHz, 1e8)
+			lane.Pointings = append(lane.Pointings, random.IntN(plan.Pointings))
 		}
 		o.Calibration = append(o.Calibration, &kernels.Calibration{
 			Gains: make([][2]float32, lane.Subbands()*inputs), DelaysSeconds: make([]float64, inputs),
@@ -113,7 +114,8 @@ func (m *model) checkSpectra(t *testing.T, o *stages.Observation, b *stages.Bloc
 	lane, channels := o.Plan.Lanes[b.Work.Lane], int64(p.bank.Channels)
 	for pointing := range o.Plan.PointingCount() {
 		mask := pointing*o.Plan.Stations + station
-		used := slices.Contains(p.stations, station) && (lane.Pointings == nil || slices.Contains(lane.Pointings, pointing))
+		used := slices.Contains(p.stations, station) &&
+			(lane.Pointings == nil || slices.Contains(lane.Pointings, pointing))
 		seen := [2]int64{math.MinInt64, math.MinInt64} // the window checked last
 		for i, spectrum := range p.spectra {
 			from := spectrum*channels - int64(p.bank.Taps-1)*channels/2
@@ -131,7 +133,8 @@ func (m *model) checkSpectra(t *testing.T, o *stages.Observation, b *stages.Bloc
 				continue
 			}
 			for n := from; n < to; n++ {
-				if (n < seen[0] || n >= seen[1]) && !bytes.Equal(sampleOf(b.Work.Inputs[station], n, s), m.cells[b.Origin+n]) {
+				if (n < seen[0] || n >= seen[1]) &&
+					!bytes.Equal(sampleOf(b.Work.Inputs[station], n, s), m.cells[b.Origin+n]) {
 					t.Fatalf("block %d, station %d: sample %d is wrong", b.Work.Number, station, n)
 				}
 			}

@@ -43,7 +43,8 @@ func newBeamWriter(o *stages.Observation, open OpenBeam) *beamWriter {
 	w := &beamWriter{joiner: newJoiner(o), rate: o.Rate, open: open}
 	for pointing, places := range w.places {
 		for index := 0; index < o.Plan.Beamformer.Count(pointing) && len(places) > 0 && open != nil; index++ {
-			w.tracks = append(w.tracks, track{pointing: pointing, index: index, subbands: make([]beam.Subband, len(places))})
+			subbands := make([]beam.Subband, len(places))
+			w.tracks = append(w.tracks, track{pointing: pointing, index: index, subbands: subbands})
 		}
 	}
 	return w

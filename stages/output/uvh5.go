@@ -58,8 +58,8 @@ type uvh5Sink struct {
 
 // NewUVH5Sink writes one pointing to stem.uvh5, stem.0001.uvh5 and so on.
 func NewUVH5Sink(stem string, pointing geometry.Pointing, rotation Rotation) VisibilitySink {
-	h := pointing.Header
-	return &uvh5Sink{stem: stem, pointing: pointing, rotation: rotation, weights: make([]float32, h.Baselines()*h.Channels)}
+	weights := make([]float32, pointing.Header.Baselines()*pointing.Header.Channels)
+	return &uvh5Sink{stem: stem, pointing: pointing, rotation: rotation, weights: weights}
 }
 
 // UVH5Bytes is the memory that a sink keeps.

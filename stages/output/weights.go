@@ -11,7 +11,8 @@ import (
 
 func checkMasks(plan *kernels.Plan, s kernels.Spectra) error {
 	if s.Count > 0 && len(s.Valid) != plan.PointingCount()*plan.Stations {
-		return fmt.Errorf("%d masks for %d stations and %d pointings", len(s.Valid), plan.Stations, plan.PointingCount())
+		return fmt.Errorf("%d masks for %d stations and %d pointings",
+			len(s.Valid), plan.Stations, plan.PointingCount())
 	}
 	for i, mask := range s.Valid {
 		if len(mask) != kernels.MaskWords(s.Count) {

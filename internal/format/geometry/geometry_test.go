@@ -48,7 +48,8 @@ func TestDamageIsRefusedWithTheFilesName(t *testing.T) {
 		if err := os.WriteFile(path, []byte(strings.Replace(sample, c[0], c[1], 1)), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		if _, err := Read(path); err == nil || !strings.Contains(err.Error(), c[2]) || !strings.Contains(err.Error(), path) {
+		_, err := Read(path)
+		if err == nil || !strings.Contains(err.Error(), c[2]) || !strings.Contains(err.Error(), path) {
 			t.Errorf("%v: %v", c, err)
 		}
 	}
