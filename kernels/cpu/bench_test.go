@@ -11,7 +11,8 @@ import (
 // benchmark times step on a backend that has just processed a block, whose last batch it still holds.
 // step returns its work, in the unit given. The flag -cpu sets the threads.
 func benchmark(b *testing.B, shape randomblock.Shape, unit string, step func(*backend, *kernels.Block) float64) {
-	b.Run(fmt.Sprintf("stations=%d/channels=%d", shape.Stations, shape.Channels), func(b *testing.B) {
+	channels := max(shape.Channels, shape.Beamformer.Channels)
+	b.Run(fmt.Sprintf("stations=%d/channels=%d/cells=%d", shape.Stations, channels, shape.Cells), func(b *testing.B) {
 		plan := newPlan(b, shape)
 		block := randomblock.Block(plan, randomblock.Options{}, randomblock.Heap)
 		cpu := open(plan, Options{}, &heap{})
@@ -29,8 +30,9 @@ func BenchmarkFilterBank(b *testing.B) {
 	for _, channels := range []int{1, 64, 256, 1024, 4096} {
 		shape := randomblock.Shape{Stations: 16, Channels: channels, Spectra: 65536 / channels}
 		benchmark(b, shape, "Msamples/s", func(cpu *backend, block *kernels.Block) float64 {
-			cpu.bank.fill(cpu.tiles, block, block.Correlate)
-			return float64(len(cpu.tiles)*cpu.tiles[0].count*channels*shape.Stations) / 1e6
+			bank := cpu.correlatorBank
+			bank.fill(bank.tiles, &pass{block.Correlate, block, cpu.plan.Cells(block)})
+			return float64(len(bank.tiles)*bank.tiles[0].count*channels*shape.Stations) / 1e6
 		})
 	}
 }
@@ -43,8 +45,21 @@ func BenchmarkCorrelator(b *testing.B) {
 		{Stations: 16, Channels: 4096, Spectra: vector},
 	} {
 		benchmark(b, shape, "GFLOP/s", func(cpu *backend, block *kernels.Block) float64 {
-			cpu.correlator.add(block, cpu.tiles)
+			cpu.correlator.add(block, cpu.correlatorBank.tiles)
 			return float64(4*len(block.Visibilities)*shape.Spectra) / 1e9 // 8 operations a complex product
+		})
+	}
+}
+
+func BenchmarkBeams(b *testing.B) {
+	const stations, beams, samples = 48, 127, 1 << 14
+	for _, channels := range []int{1, 16, 1024} {
+		shape := randomblock.Shape{Stations: stations, Cells: 2, Beamformer: randomblock.BeamShape{
+			Channels: channels, Samples: samples / channels / 16, Average: 16, Beams: []kernels.Beams{{Coherent: beams}},
+		}}
+		benchmark(b, shape, "GFLOP/s", func(cpu *backend, block *kernels.Block) float64 {
+			process(b, cpu, block)
+			return 8 * 2 * stations * beams * samples / 1e9
 		})
 	}
 }
@@ -54,6 +69,8 @@ func BenchmarkBlock(b *testing.B) {
 		{Stations: 1, Channels: 64, Spectra: 768, Subbands: []int{122}},
 		{Stations: 48, Channels: 64, Spectra: 768},
 		{Stations: 48, Channels: 1, Spectra: 49152},
+		{Stations: 1, Channels: 64, Spectra: 768, Subbands: []int{122}, Cells: 2},
+		{Stations: 48, Channels: 1, Spectra: 49152, Cells: 2},
 	} {
 		benchmark(b, shape, "Msamples/s", func(cpu *backend, block *kernels.Block) float64 {
 			process(b, cpu, block)

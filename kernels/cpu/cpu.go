@@ -2,14 +2,16 @@
 // depend on how many.
 //
 // It cuts each subband of a block into tiles of spectra, and takes a batch of tiles at a time: the filter bank
-// fills them, then the correlator adds them to the visibilities. One thread adds to any one visibility, in the
-// order of time, and the length of a tile depends on the plan alone. That is what keeps the bits the same.
+// fills them, then the correlator adds them to the visibilities, or the beamformer to the beams. One thread adds to
+// any one value, in the order of time, and the length of a tile depends on the plan alone. That is what keeps the
+// bits the same.
 package cpu
 
 import (
 	"errors"
 	"fmt"
 	"runtime"
+	"slices"
 	"time"
 
 	"github.com/skyledger/skyledger/kernels"
@@ -18,7 +20,7 @@ import (
 const (
 	maxThreads = 1024
 
-	// batchBytesPerThread keeps a batch in cache between the filter bank and the correlator, while each thread's
+	// batchBytesPerThread keeps a batch in cache between the filter bank and its reader, while each thread's
 	// share still takes far longer than starting the thread.
 	batchBytesPerThread = 1 << 20
 )
@@ -61,40 +63,35 @@ func validate(plan *kernels.Plan, o Options) error {
 }
 
 type backend struct {
-	plan       *kernels.Plan
-	threads    int
-	bank       *filterBank
-	correlator *correlator
-	tiles      []tile // room for one batch
-	pending    bool
+	plan    *kernels.Plan
+	threads int
+	pending bool
 
-	filtering, correlating time.Duration // in the latest block
+	// Each of these is nil if the plan does not need it.
+	correlatorBank, beamBank *filterBank
+	correlator               *correlator
+	beamformer               *beamformer
+
+	timings []kernels.Timing // of the latest block
 }
 
 func open(plan *kernels.Plan, o Options, h *heap) *backend {
-	threads, shape := o.threads(), newTileShape(plan, plan.Correlator)
-	tiles := min(
-		max(1, threads*batchBytesPerThread/(4*shape.floats())),
-		plan.MaxSubbands()*ceilDiv(plan.Correlator.MaxSpectra, shape.spectra),
-	)
-	b := &backend{
-		plan:       plan,
-		threads:    threads,
-		bank:       newFilterBank(plan, plan.Correlator, shape, threads, h),
-		correlator: newCorrelator(plan, shape, tiles, threads, h),
-		tiles:      allocate[tile](h, tiles),
+	b := &backend{plan: plan, threads: o.threads()}
+	if plan.Correlates() {
+		bank := newFilterBank(plan, plan.Correlator, upTo(plan.Stations), 2, b.threads, h)
+		b.correlatorBank, b.correlator = bank, newCorrelator(plan, bank.shape, bank.batchTiles(), b.threads, h)
 	}
-	memory := allocate[float32](h, tiles*shape.floats())
-	for i := range b.tiles {
-		b.tiles[i] = tile{tileShape: shape, data: memory[i*shape.floats():][:shape.floats()]}
+	if f := plan.Beamformer; f != nil {
+		bank := newFilterBank(plan, f.Bank, f.Stations, stepStations*plan.Format.Pols, b.threads, h)
+		b.beamBank, b.beamformer = bank, newBeamformer(plan, bank.shape, bank.batchTiles(), b.threads, h)
 	}
 	return b
 }
 
 func (b *backend) Info() kernels.Info {
-	device := fmt.Sprintf("%d threads", b.threads)
+	device := fmt.Sprintf("CPU, %d threads", b.threads)
 	if b.threads == 1 {
-		device = "1 thread"
+		device = "CPU, 1 thread"
 	}
 	return kernels.Info{Backend: "cpu", Device: device, Kernels: "portable", Depth: 1}
 }
@@ -110,25 +107,46 @@ func (b *backend) Submit(block *kernels.Block) error {
 	if err := b.plan.Check(block); err != nil {
 		return err
 	}
-	b.filtering, b.correlating = 0, 0
-	length := b.bank.shape.spectra
-	perSubband := ceilDiv(block.Correlate.Count, length)
-	total := b.plan.Lanes[block.Lane].Subbands() * perSubband
-	for first := 0; first < total; first += len(b.tiles) {
-		batch := b.tiles[:min(len(b.tiles), total-first)]
-		for i := range batch {
-			t := &batch[i]
-			t.subband, t.offset = (first+i)/perSubband, (first+i)%perSubband*length
-			t.count = min(length, block.Correlate.Count-t.offset)
-		}
-		start := time.Now()
-		b.bank.fill(batch, block, block.Correlate)
-		filled := time.Now()
-		b.correlator.add(block, batch)
-		b.filtering, b.correlating = b.filtering+filled.Sub(start), b.correlating+time.Since(filled)
+	b.timings = b.timings[:0]
+	cells := b.plan.Cells(block)
+	if block.Correlate.Count != 0 {
+		b.correlate(&pass{block.Correlate, block, cells})
+	}
+	if block.Beamform.Count != 0 {
+		b.beamform(&pass{block.Beamform, block, cells})
 	}
 	b.pending = true
 	return nil
+}
+
+func (b *backend) correlate(p *pass) {
+	for batch := range b.correlatorBank.batches(upTo(b.plan.Lanes[p.block.Lane].Subbands()), p.Count) {
+		b.timed("filter_bank", func() { b.correlatorBank.fill(batch, p) })
+		b.timed("correlate", func() { b.correlator.add(p.block, batch) })
+	}
+}
+
+func (b *backend) beamform(p *pass) {
+	for batch := range b.beamBank.batches(b.beamformer.start(p), p.Count) {
+		b.timed("filter_bank", func() { b.beamBank.fill(batch, p) })
+		if tasks := b.beamformer.tasks(batch, p, true); len(tasks) > 0 {
+			b.timed("beamform", func() { b.beamformer.run(tasks, p, (*beamformer).coherent) })
+		}
+		if tasks := b.beamformer.tasks(batch, p, false); len(tasks) > 0 {
+			b.timed("detect", func() { b.beamformer.run(tasks, p, (*beamformer).incoherent) })
+		}
+	}
+}
+
+// timed runs a kernel, and adds how long it took to the block's timings.
+func (b *backend) timed(kernel string, run func()) {
+	i := slices.IndexFunc(b.timings, func(t kernels.Timing) bool { return t.Kernel == kernel })
+	if i < 0 {
+		i, b.timings = len(b.timings), append(b.timings, kernels.Timing{Kernel: kernel})
+	}
+	start := time.Now()
+	run()
+	b.timings[i].Elapsed += time.Since(start)
 }
 
 func (b *backend) Wait() error {
@@ -143,13 +161,21 @@ func (b *backend) Trace(block *kernels.Block) ([]kernels.Timing, error) {
 	if err := b.Submit(block); err != nil {
 		return nil, err
 	}
-	timings := []kernels.Timing{{Kernel: "filter_bank", Elapsed: b.filtering}, {Kernel: "correlate", Elapsed: b.correlating}}
-	return timings, b.Wait()
+	return slices.Clone(b.timings), b.Wait()
 }
 
 func (b *backend) Close() error {
 	*b = backend{threads: b.threads}
 	return nil
+}
+
+// upTo lists 0 to n-1.
+func upTo(n int) []int {
+	list := make([]int, n)
+	for i := range list {
+		list[i] = i
+	}
+	return list
 }
 
 func ceilDiv(a, b int) int { return (a + b - 1) / b }

@@ -19,23 +19,24 @@ const (
 // for one station or channel as for thousands.
 type tileShape struct {
 	channels int
-	inputs   int // even, since the correlator takes pairs; one added for that stays zero
+	inputs   int // padded to the multiple that its reader takes; those added stay zero
 	spectra  int // a multiple of vector
 }
 
-func newTileShape(plan *kernels.Plan, bank kernels.FilterBank) tileShape {
+func newTileShape(bank kernels.FilterBank, inputs int) tileShape {
 	spectra := min(maxTileSpectra, maxFFTValues/bank.Stride(), bank.MaxSpectra)
-	return tileShape{bank.Channels, roundUp(plan.Stations*plan.Format.Pols, 2), roundUp(spectra, vector)}
+	return tileShape{bank.Channels, inputs, roundUp(spectra, vector)}
 }
 
 func (s tileShape) floats() int { return s.channels * s.inputs * 2 * s.spectra }
 
-// tile is a run of one subband's spectra from all stations. Invalid spectra are zeros, as is the padding.
+// tile is a run of one subband's spectra from all of a pass's stations. Invalid spectra are zeros, as is the padding.
 type tile struct {
 	tileShape
 	data []float32
 
 	subband int
+	rank    int // of its subband, among those that the pass takes
 	offset  int // of its first spectrum in the block
 	count   int
 }
@@ -56,6 +57,8 @@ func rowAt(data []float32, index, pitch, n int) row {
 	data = data[2*index*pitch:]
 	return row{data[:n], data[pitch:][:n]}
 }
+
+func (r row) part(from, to int) row { return row{r.re[from:to], r.im[from:to]} }
 
 func (r row) clear() {
 	clear(r.re)

@@ -1,0 +1,237 @@
+package cpu
+
+import (
+	"math"
+
+	"github.com/skyledger/skyledger/kernels"
+)
+
+const (
+	// A task is a group of beams over a group of channels. The beams take turns at one channel while it is in the
+	// cache, and the channels share the sines of each weight.
+	taskBeams    = 8
+	taskChannels = 16
+
+	// stepStations is how many weights the beam product holds in registers as it runs along time. The 256 steps of
+	// the largest array stay within 8e-6, even if each rounds the same way.
+	stepStations = 4
+)
+
+// beamformer makes a block's beams from tiles that hold its stations.
+type beamformer struct {
+	*kernels.Beamformer
+	plan    *kernels.Plan
+	scratch []beamScratch // [thread]
+	queue   []beamTask
+
+	filled []kernels.Mask // [pointing]: the block's spectra in which any station is valid
+	starts []int          // [subband]: where it starts in the block's beams
+
+	// totals has the float64 sums of one sample, [beam][channel][component], for as many subbands as a batch can
+	// touch. It is empty if a sample spans so few tiles that its sum can stay in the block's beams.
+	totals        []float64
+	subbandTotals int
+}
+
+type beamScratch struct {
+	ramps    []ramp      // [beam of the task][station]
+	weights  []complex64 // [station], padded with zeros
+	voltages []float32   // [polarisation][re, im][spectrum]
+	detector []detector  // just one
+}
+
+// beamTask is some beams and channels of one subband, over its tiles in a batch.
+type beamTask struct {
+	tiles                    []tile
+	pointing                 int
+	firstBeam, endBeam       int
+	firstChannel, endChannel int
+}
+
+func newBeamformer(plan *kernels.Plan, shape tileShape, batchTiles, threads int, h *heap) *beamformer {
+	f := &beamformer{Beamformer: plan.Beamformer, plan: plan, scratch: make([]beamScratch, threads)}
+	for i := range f.scratch {
+		f.scratch[i] = beamScratch{
+			ramps:    allocate[ramp](h, taskBeams*len(f.Stations)),
+			weights:  allocate[complex64](h, roundUp(len(f.Stations), stepStations)),
+			voltages: allocate[float32](h, 4*shape.spectra),
+			detector: allocate[detector](h, 1),
+		}
+	}
+	beams := 0
+	for pointing := range f.Beams {
+		beams = max(beams, f.Count(pointing))
+		f.filled = append(f.filled, allocate[uint64](h, kernels.MaskWords(f.Bank.MaxSpectra)))
+	}
+	subbands := min(plan.MaxSubbands(), batchTiles)
+	f.queue = allocate[beamTask](h, subbands*ceilDiv(beams, taskBeams)*ceilDiv(shape.channels, taskChannels))
+	f.starts = allocate[int](h, plan.MaxSubbands())
+	if f.Average > foldTiles*shape.spectra {
+		f.subbandTotals = beams * shape.channels * plan.BeamComponents()
+		f.totals = allocate[float64](h, min(subbands, 1+ceilDiv(batchTiles-1, foldTiles))*f.subbandTotals)
+	}
+	return f
+}
+
+// start prepares for a block, and returns its subbands that have beams.
+func (f *beamformer) start(p *pass) (subbands []int) {
+	for pointing, filled := range f.filled {
+		clear(filled)
+		for _, station := range f.Stations {
+			for i, word := range p.Valid[pointing*f.plan.Stations+station] {
+				filled[i] |= word
+			}
+		}
+	}
+	lane, at := f.plan.Lanes[p.block.Lane], 0
+	for subband := range lane.Subbands() {
+		if beams := f.Count(lane.Pointing(subband)); beams > 0 {
+			subbands, f.starts[subband] = append(subbands, subband), at
+			at += beams * f.Bank.Channels * (p.Count / f.Average) * f.plan.BeamComponents()
+		}
+	}
+	return subbands
+}
+
+// tasks divides the work on a batch's coherent beams, or on the others. The list lasts until the next call.
+func (f *beamformer) tasks(batch []tile, p *pass, coherent bool) []beamTask {
+	tasks := f.queue[:0]
+	for len(batch) > 0 {
+		tiles := 1
+		for tiles < len(batch) && batch[tiles].subband == batch[0].subband {
+			tiles++
+		}
+		pointing := f.plan.Lanes[p.block.Lane].Pointing(batch[0].subband)
+		first, end := f.Beams[pointing].Coherent, f.Count(pointing)
+		if coherent {
+			first, end = 0, first
+		}
+		for channel := 0; channel < f.Bank.Channels; channel += taskChannels {
+			for beam := first; beam < end; beam += taskBeams {
+				tasks = append(tasks, beamTask{
+					batch[:tiles], pointing, beam, min(beam+taskBeams, end),
+					channel, min(channel+taskChannels, f.Bank.Channels),
+				})
+			}
+		}
+		batch = batch[tiles:]
+	}
+	return tasks
+}
+
+// run applies a kernel to each tile of each task. Batches must come in the order of subband and time.
+func (f *beamformer) run(tasks []beamTask, p *pass, kernel func(*beamformer, *beamScratch, *beamTask, *tile, *pass)) {
+	parallel(len(f.scratch), len(tasks), func(thread, i int) {
+		for j := range tasks[i].tiles {
+			kernel(f, &f.scratch[thread], &tasks[i], &tasks[i].tiles[j], p)
+		}
+	})
+}
+
+// coherent adds a tile to a task's coherent beams.
+func (f *beamformer) coherent(s *beamScratch, task *beamTask, t *tile, p *pass) {
+	d, stations, pols := &s.detector[0], len(f.Stations), f.plan.Format.Pols
+	first, width := bandHz(f.plan, t.channels)
+	first += centreHz(f.plan, p.block.Lane, t.subband) + float64(task.firstChannel)*width
+	ramps := s.ramps[:(task.endBeam-task.firstBeam)*stations]
+	for from := 0; from < t.count; {
+		cell, to := p.cell(t, from, f.Average, f.Bank.Stride())
+		for i, seconds := range cell.Beams[task.pointing][task.firstBeam*stations:][:len(ramps)] {
+			ramps[i] = newRamp(0, seconds, first, width)
+		}
+		f.weigh(d, f.Stations, f.filled[task.pointing], p.Valid[task.pointing*f.plan.Stations:], t.offset+from, to-from)
+		for channel := task.firstChannel; channel < task.endChannel; channel++ {
+			for beam := task.firstBeam; beam < task.endBeam; beam++ {
+				for station, own := 0, ramps[(beam-task.firstBeam)*stations:]; station < stations; station++ {
+					s.weights[station] = complex(own[station].next())
+				}
+				var sums [2]row
+				for pol := range pols {
+					sums[pol] = rowAt(s.voltages, pol, t.spectra, to-from)
+					rows := t.data[(channel*t.inputs+pol)*2*t.spectra+from:]
+					combine(sums[pol], rows, t.spectra, pols*2*t.spectra, s.weights)
+				}
+				d.add(f.Stokes, sums[:pols])
+				f.flush(d, t, p, beam, channel)
+			}
+		}
+		from = to
+	}
+}
+
+// incoherent adds a tile to a task's incoherent and fly's-eye beams, each of which is a mean over some stations.
+func (f *beamformer) incoherent(s *beamScratch, task *beamTask, t *tile, p *pass) {
+	d, pols, valid := &s.detector[0], f.plan.Format.Pols, p.Valid[task.pointing*f.plan.Stations:]
+	for beam := task.firstBeam; beam < task.endBeam; beam++ {
+		first, end, filled := 0, len(f.Stations), f.filled[task.pointing]
+		if kinds := f.Beams[task.pointing]; !kinds.Incoherent || beam > kinds.Coherent {
+			first = beam - (f.Count(task.pointing) - len(f.Stations))
+			end, filled = first+1, valid[f.Stations[first]]
+		}
+		f.weigh(d, f.Stations[first:end], filled, valid, t.offset, t.count)
+		for channel := task.firstChannel; channel < task.endChannel; channel++ {
+			for place := first; place < end; place++ {
+				var inputs [2]row
+				for pol := range pols {
+					inputs[pol] = t.row(channel, place*pols+pol).part(0, t.count)
+				}
+				d.add(f.Stokes, inputs[:pols])
+			}
+			f.flush(d, t, p, beam, channel)
+		}
+	}
+}
+
+// weigh readies a detector for count spectra of a beam of some stations, from one of the block's spectra on.
+func (f *beamformer) weigh(d *detector, stations []int, filled kernels.Mask, valid []kernels.Mask, from, count int) {
+	scales := d.scales[:count]
+	clear(scales)
+	for _, station := range stations {
+		for i, mask := 0, valid[station]; i < count; i++ {
+			at := uint(from + i)
+			scales[i] += float64(mask[at/64] >> (at % 64) & 1)
+		}
+	}
+	for i, stations := range scales {
+		scales[i] = 1 / max(stations, 1)
+		if f.Stokes == kernels.Voltages {
+			scales[i] = math.Sqrt(scales[i])
+		}
+	}
+	d.cut(filled, from, count, f.Average)
+}
+
+// flush moves what a detector has gathered into one channel of a beam.
+func (f *beamformer) flush(d *detector, t *tile, p *pass, beam, channel int) {
+	components, series := f.plan.BeamComponents(), beam*t.channels+channel
+	var totals []float64
+	if len(f.totals) > 0 {
+		totals = f.totals[t.rank*f.subbandTotals%len(f.totals)+series*components:]
+	}
+	d.flush(p.block.Beams[f.starts[t.subband]+series*(p.Count/f.Average)*components:], totals, components)
+}
+
+// combine sets sum to the weighted sum of stations' rows. They lie step apart, and each is [re, im][pitch].
+func combine(sum row, rows []float32, pitch, step int, weights []complex64) {
+	sum.clear()
+	for first := 0; first < len(weights); first += stepStations {
+		combineStep(sum, rows[first*step:], pitch, step, (*[stepStations]complex64)(weights[first:]))
+	}
+}
+
+func combineStep(sum row, rows []float32, pitch, step int, w *[stepStations]complex64) {
+	n := len(sum.re)
+	re, im := sum.re, sum.im[:n]
+	ar, ai, br, bi := rows[:n], rows[pitch:][:n], rows[step:][:n], rows[step+pitch:][:n]
+	cr, ci, dr, di := rows[2*step:][:n], rows[2*step+pitch:][:n], rows[3*step:][:n], rows[3*step+pitch:][:n]
+	war, wai, wbr, wbi := real(w[0]), imag(w[0]), real(w[1]), imag(w[1])
+	wcr, wci, wdr, wdi := real(w[2]), imag(w[2]), real(w[3]), imag(w[3])
+	for i := range re {
+		x, y := ar[i]*war-ai[i]*wai, ar[i]*wai+ai[i]*war
+		x, y = x+(br[i]*wbr-bi[i]*wbi), y+(br[i]*wbi+bi[i]*wbr)
+		x, y = x+(cr[i]*wcr-ci[i]*wci), y+(cr[i]*wci+ci[i]*wcr)
+		x, y = x+(dr[i]*wdr-di[i]*wdi), y+(dr[i]*wdi+di[i]*wdr)
+		re[i] += x
+		im[i] += y
+	}
+}
