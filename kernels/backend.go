@@ -25,7 +25,7 @@ type Backend interface {
 // Info describes a backend.
 type Info struct {
 	Backend string // "cuda" or "cpu"
-	Device  string // such as "NVIDIA H100 80GB HBM3" or "16 threads"
+	Device  string // such as "NVIDIA H100 80GB HBM3" or "CPU, 16 threads"
 	Kernels string // which variant of the kernels runs
 	Tuned   bool   // there is a more portable variant to fall back on
 	Depth   int    // blocks that can overlap

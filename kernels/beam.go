@@ -20,7 +20,8 @@ const (
 //
 // In each spectrum, a coherent beam is the sum over the valid stations of X exp(-2πi f_sky Δτ), divided by the
 // root of their number. An incoherent beam is the mean of their Stokes values, and a fly's-eye beam is one
-// station alone. A sample is the mean over those of its spectra in which any station is valid, or else zero.
+// station alone. A sample is the mean over those of its spectra in which any station of that beam is valid, or
+// else zero.
 type Beamformer struct {
 	Bank     FilterBank // its MaxSpectra is a multiple of Average
 	Stokes   Stokes

@@ -1,8 +1,10 @@
 package kernels
 
 import (
+	"errors"
 	"fmt"
 	"math"
+	"slices"
 )
 
 // DelayCell is the delays over one cell of a fixed grid in time. A spectrum, or a beam's sample, belongs to the
@@ -67,6 +69,10 @@ func (p *Plan) checkDelays(b *Block) error {
 	if c, inputs := b.Calibration, p.Stations*p.Format.Pols; c != nil &&
 		(len(c.Gains) != p.Lanes[b.Lane].Subbands()*inputs || len(c.DelaysSeconds) != inputs) {
 		return fmt.Errorf("%d gains and %d delays for %d inputs", len(c.Gains), len(c.DelaysSeconds), inputs)
+	}
+	if c := b.Calibration; c != nil && !(p.SampleRateHz > 0) &&
+		slices.ContainsFunc(c.DelaysSeconds, func(seconds float64) bool { return seconds != 0 }) {
+		return errors.New("the delays of its calibration need a sample rate")
 	}
 	if len(b.Delays) > p.MaxCells {
 		return fmt.Errorf("%d cells of delays, not up to %d", len(b.Delays), p.MaxCells)

@@ -57,8 +57,9 @@ func (r *reference) voltages(station, subband, i int) (x voltages) {
 	}
 	cell := r.cell(m, stride)
 	delay := cell.Stations[index]
-	for pol := range p.Format.Pols {
-		x = append(x, r.spectrum(station, subband, pol, r.Bank.WindowStart(m)-delay.Shift))
+	x = make(voltages, p.Format.Pols)
+	for pol := range x {
+		x[pol] = r.spectrum(station, subband, pol, r.Bank.WindowStart(m)-delay.Shift)
 	}
 	for c := range r.Bank.Channels {
 		base, sky := r.frequenciesHz(subband, c)
@@ -149,16 +150,24 @@ func (r *reference) spectrum(station, subband, pol int, start int64) []complex12
 
 // correlate adds one spectrum's products to a subband's sums. spectra is [station].
 func (r *reference) correlate(sums []complex128, spectra []voltages) {
-	channels, pols := r.plan.Correlator.Channels, r.plan.Format.Pols
-	for b := range spectra {
-		for a := 0; a <= b; a++ {
-			for p, x := range spectra[a] {
-				for q, y := range spectra[b] {
-					for c := range channels {
-						sums[((Baseline(a, b)*channels+c)*pols+p)*pols+q] += cmplx.Conj(x[c]) * y[c]
-					}
+	pols := r.plan.Format.Pols
+	products := pols * pols
+	size := r.Bank.Channels * products
+	for b, second := range spectra {
+		for a, first := range spectra[:b+1] {
+			baseline := sums[Baseline(a, b)*size:][:size]
+			for p, x := range first {
+				for q, y := range second {
+					addProducts(baseline[p*pols+q:], products, x, y)
 				}
 			}
 		}
+	}
+}
+
+// addProducts adds conj(x) y, for each channel, to sums that lie step apart.
+func addProducts(sums []complex128, step int, x, y []complex128) {
+	for c := range x {
+		sums[c*step] += cmplx.Conj(x[c]) * y[c]
 	}
 }

@@ -125,6 +125,77 @@ func TestCompareCatchesEachFault(t *testing.T) {
 	}
 }
 
+func TestBlocksWithDelaysAndBeamsFitTheirPlanAndBudget(t *testing.T) {
+	seen := map[string]bool{}
+	for seed := range 300 {
+		pointings := 1 + seed%2
+		p := newPlan(t, Shape{
+			Stations: 3, Channels: seed % 3 * 4, Taps: 1 + seed%4, Spectra: 1 + seed%50, Subbands: []int{3},
+			Cells: 1 + seed%7*(seed%5), Pointings: pointings, Interleaved: seed%4 == 1,
+			Beamformer: BeamShape{
+				Channels: 1 << (seed % 5), Samples: 1 + seed%11, Average: 1 + seed%13, Stations: 2,
+				Beams: []kernels.Beams{{Coherent: 2, FlysEye: true}, {}}[:pointings],
+			},
+		})
+		taken := 0
+		b := Block(p, Options{Seed: uint64(seed), First: int64(seed * seed), Calibrated: true}, func(n int) []byte {
+			taken += n + 64
+			return Heap(n)
+		})
+		if err := p.Check(b); err != nil || taken > Bytes(p, 64) {
+			t.Fatalf("seed %d: %v; took %d bytes of %d", seed, err, taken, Bytes(p, 64))
+		}
+		first, last := b.Delays[0], b.Delays[len(b.Delays)-1]
+		for name, shown := range map[string]bool{
+			"a long shift forward":     first.Stations[0].Shift > 3000,
+			"a long shift back":        first.Stations[0].Shift < -3000,
+			"a change of shift":        first.Stations[0].Shift != last.Stations[0].Shift,
+			"a cell within a spectrum": first.To-first.From < int64(p.Beamformer.Bank.Stride()),
+			"a long cell":              first.To-first.From > 1e6,
+			"interleaved pointings":    !slices.IsSorted(p.Lanes[0].Pointings),
+			"poisoned beams":           math.IsNaN(float64(b.Beams[len(b.Beams)-1])),
+		} {
+			seen[name] = seen[name] || shown
+		}
+	}
+	for name, shown := range seen {
+		if !shown {
+			t.Errorf("no block had %s", name)
+		}
+	}
+}
+
+func TestVerifyCatchesEachFaultInABeam(t *testing.T) {
+	for stokes, limit := range map[kernels.Stokes]float32{kernels.StokesIQUV: 2e-3, kernels.Voltages: 1e-3} {
+		p := newPlan(t, Shape{Stations: 4, Cells: 2, Subbands: []int{2}, Beamformer: BeamShape{
+			Channels: 2, Samples: 50, Stokes: stokes, Beams: []kernels.Beams{{Coherent: 2, FlysEye: true}},
+		}})
+		b := Block(p, Options{Calibrated: true}, Heap)
+		want := kernels.ReferenceBeams(p, b)
+		scale := func(factor float32) {
+			for i := range b.Beams {
+				b.Beams[i] *= factor
+			}
+		}
+		const beam = 2 * 50 * 4
+		for name, spoil := range map[string]func(){
+			"":                 func() { scale(1 + 0.9*limit) },
+			"a gain":           func() { scale(1 + 1.1*limit) },
+			"poison":           func() { b.Beams[len(want)-1] = float32(math.NaN()) },
+			"a sign":           func() { b.Beams[7*beam+3] *= -1 },
+			"a misplaced beam": func() { copy(b.Beams[:beam], b.Beams[beam:]) },
+		} {
+			for i, w := range want {
+				b.Beams[i] = float32(w)
+			}
+			spoil()
+			if worst, err := Verify(p, b, 1e-3); (err == nil) != (name == "") {
+				t.Errorf("%s with %q: %g, %v", stokes, name, worst, err)
+			}
+		}
+	}
+}
+
 func TestPlanRefusesBadShapes(t *testing.T) {
 	for _, s := range []Shape{
 		{Stations: 1 << 40, Channels: 1, Spectra: 1},

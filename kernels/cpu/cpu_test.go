@@ -13,7 +13,7 @@ import (
 	"github.com/skyledger/skyledger/kernels"
 )
 
-// tolerance is the backend's promise. float32 rounds at 6e-8, and no running sum is longer than 128 terms.
+// tolerance is the backend's promise. float32 rounds at 6e-8, and no running sum is longer than 256 terms.
 const tolerance = 1e-5
 
 func newPlan(t testing.TB, shape randomblock.Shape) *kernels.Plan {
@@ -44,6 +44,35 @@ func process(t testing.TB, b kernels.Backend, block *kernels.Block) {
 	}
 }
 
+func everyKind(coherent int) kernels.Beams {
+	return kernels.Beams{Coherent: coherent, Incoherent: true, FlysEye: true}
+}
+
+func TestTraceNamesOnlyTheKernelsThatRan(t *testing.T) {
+	for _, c := range []struct {
+		beams kernels.Beams
+		o     randomblock.Options
+		want  string
+	}{
+		{everyKind(1), randomblock.Options{}, "filter_bank correlate beamform detect"},
+		{everyKind(1), randomblock.Options{SkipBeamformer: true}, "filter_bank correlate"},
+		{kernels.Beams{Coherent: 2}, randomblock.Options{SkipCorrelator: true}, "filter_bank beamform"},
+		{kernels.Beams{FlysEye: true}, randomblock.Options{}, "filter_bank correlate detect"},
+	} {
+		plan := newPlan(t, randomblock.Shape{Stations: 2, Channels: 2, Spectra: 4,
+			Beamformer: randomblock.BeamShape{Channels: 2, Samples: 4, Beams: []kernels.Beams{c.beams}}})
+		b := mustOpen(t, plan, 2)
+		timings, err := b.Trace(randomblock.Block(plan, c.o, randomblock.Heap))
+		var names []string
+		for _, timing := range timings {
+			names = append(names, timing.Kernel)
+		}
+		if got := strings.Join(names, " "); err != nil || got != c.want || b.Info().Device != "CPU, 2 threads" {
+			t.Errorf("%s ran %q, want %q: %v", b.Info().Device, got, c.want, err)
+		}
+	}
+}
+
 func TestConformance(t *testing.T) {
 	conformance.Run(t, conformance.Backend{
 		Open:      func(t *testing.T, plan *kernels.Plan, _ []byte) kernels.Backend { return mustOpen(t, plan, 3) },
@@ -59,18 +88,24 @@ func TestThreadCountDoesNotChangeABit(t *testing.T) {
 		{Stations: 5, Channels: 1, Spectra: 2 * foldTiles * maxTileSpectra, Subbands: []int{3}},
 		{Stations: 2, Channels: 16, Taps: 1, Spectra: foldTiles*maxTileSpectra + 1, Subbands: []int{2}},
 		{Stations: 2, Channels: 4096, Taps: 2, Spectra: 33},
+		{Stations: 9, Channels: 64, Taps: 2, Spectra: 150, Subbands: []int{5}, Cells: 9, Pointings: 3, Interleaved: true,
+			Beamformer: randomblock.BeamShape{Channels: 32, Taps: 2, Samples: 3, Average: 100, Stations: 7,
+				Stokes: kernels.StokesIQUV, Beams: []kernels.Beams{everyKind(9), {}, {Coherent: 1}}}},
+		{Stations: 2, Pols: 1, Subbands: []int{5}, Cells: 4, Pointings: 2, Interleaved: true,
+			Beamformer: randomblock.BeamShape{Channels: 1, Samples: 2, Average: foldTiles*maxTileSpectra + 3,
+				Beams: []kernels.Beams{{}, everyKind(1)}}},
 	} {
 		plan := newPlan(t, shape)
-		block := randomblock.Block(plan, randomblock.Options{Flagged: true}, randomblock.Heap)
+		block := randomblock.Block(plan, randomblock.Options{Flagged: true, Calibrated: shape.Cells > 0}, randomblock.Heap)
 		process(t, mustOpen(t, plan, 1), block)
 		if _, err := randomblock.Verify(plan, block, tolerance); err != nil {
 			t.Fatalf("%+v: %v", shape, err)
 		}
-		want := slices.Clone(block.Visibilities)
+		want := slices.Concat(block.Visibilities, block.Beams)
 		for _, threads := range []int{2, 3, 7, 32} {
 			randomblock.Poison(block)
 			process(t, mustOpen(t, plan, threads), block)
-			if !slices.EqualFunc(block.Visibilities, want, func(a, b float32) bool {
+			if !slices.EqualFunc(slices.Concat(block.Visibilities, block.Beams), want, func(a, b float32) bool {
 				return math.Float32bits(a) == math.Float32bits(b)
 			}) {
 				t.Errorf("%+v: %d threads differ from one", shape, threads)
@@ -122,6 +157,8 @@ func TestHeapBytesIsWhatOpenKeeps(t *testing.T) {
 		{Stations: 76, Channels: 64, Spectra: 768, Subbands: []int{122}},
 		{Stations: 3, Channels: 4096, Spectra: 12},
 		{Stations: 300, Channels: 1, Spectra: 50_000, Subbands: []int{4}},
+		{Stations: 48, Subbands: []int{4}, Cells: 2, Beamformer: randomblock.BeamShape{
+			Channels: 64, Samples: 2, Average: 10_000, Beams: []kernels.Beams{everyKind(500)}}},
 	} {
 		plan := newPlan(t, shape)
 		before := live()
