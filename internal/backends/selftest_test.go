@@ -46,7 +46,8 @@ func selfTestPlan(t testing.TB, channels int, stokes kernels.Stokes) *kernels.Pl
 }
 
 func TestSelfTestPassesASoundDeviceWithAnyPlanOrNone(t *testing.T) {
-	for i, plan := range []*kernels.Plan{nil, selfTestPlan(t, 64, ""), selfTestPlan(t, 0, "I"), selfTestPlan(t, 1, "IQUV")} {
+	plans := []*kernels.Plan{nil, selfTestPlan(t, 64, ""), selfTestPlan(t, 0, "I"), selfTestPlan(t, 1, "IQUV")}
+	for i, plan := range plans {
 		if err := SelfTest(&processor{process: &process{}}, plan, CPUTolerance); err != nil {
 			t.Errorf("plan %d: %v", i, err)
 		}
