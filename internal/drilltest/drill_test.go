@@ -78,10 +78,18 @@ func onEachBackend(t *testing.T, test func(t *testing.T, backend string)) {
 	})
 }
 
-// night writes recordings from stations that lose a few packets, and their config.
+// night writes recordings from stations that lose a few packets, and a config with delays and beams.
 func night(t *testing.T, stations, beamlets, packets int) string {
 	dir := t.TempDir()
-	text := fmt.Sprintf("channels: 16\ninput: {nyquist_zone: 2, subbands: [%d..%d]}\nstations:\n", 200, 199+beamlets)
+	text := fmt.Sprintf(`channels: 16
+input: {nyquist_zone: 2, subbands: [200..%d]}
+reference_itrf_m: [3826577.066, 461022.948, 5064892.786]
+pointing: {name: field, ra: 20h, dec: 60deg}
+beamformer:
+  time_integration: 4
+  beams: [{name: near, ra: 20h01m, dec: 60deg}, {name: all, incoherent: true}]
+stations:
+`, 199+beamlets)
 	for i := range stations {
 		noise := sim.Noise{Seed: uint64(i), ClockMHz: 200, Bits: 8, Beamlets: beamlets, First: 323528554687526}
 		for packet := range packets {
@@ -90,7 +98,7 @@ func night(t *testing.T, stations, beamlets, packets int) string {
 			}
 		}
 		must(t, noise.Write(filepath.Join(dir, fmt.Sprint(i, ".raw"))))
-		text += fmt.Sprintf("  - {name: s%d, sources: [%[1]d.raw]}\n", i)
+		text += fmt.Sprintf("  - {name: s%d, sources: [%[1]d.raw], enu_m: [%d, %d, 0]}\n", i, 900*i, -70*i*i)
 	}
 	path := filepath.Join(dir, "night.yaml")
 	must(t, os.WriteFile(path, []byte(text), 0o666))
@@ -123,7 +131,7 @@ func replay(t *testing.T, path string, drills map[int64][]kernels.Drill, sets ..
 
 func sameProducts(t *testing.T, want, got string) {
 	t.Helper()
-	for _, name := range []string{"visibilities.arrows"} {
+	for _, name := range []string{"visibilities.arrows", "beams/near.fil", "beams/all.fil"} {
 		a, err := os.ReadFile(filepath.Join(want, name))
 		must(t, err)
 		b, err := os.ReadFile(filepath.Join(got, name))
