@@ -64,8 +64,17 @@ type Input struct {
 	Bits          int           `key:"bits" oneof:"0 4 8 16"`        // 0: from the packets
 	NyquistZone   int           `key:"nyquist_zone" min:"0" max:"3"` // 0: unknown
 	Subbands      IntList       `key:"subbands"`
+	FrequenciesHz []float64     `key:"frequencies_hz" most:"4096" min:"1e3" max:"1e13"` // in place of the two above
 	ReorderWindow time.Duration `key:"reorder_window" default:"100ms" min:"0s" max:"60s"`
 	MaxGap        time.Duration `key:"max_gap" default:"60s" min:"1ms" max:"8784h"`
+}
+
+// Listed is the number of subbands that the input lists, which may be 0, and the key that lists them.
+func (in Input) Listed() (subbands int, key string) {
+	if len(in.FrequenciesHz) > 0 {
+		return len(in.FrequenciesHz), "input.frequencies_hz"
+	}
+	return len(in.Subbands), "input.subbands"
 }
 
 // Station is one station and where its data comes from.

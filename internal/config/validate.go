@@ -28,6 +28,9 @@ func (c *Config) validate() error {
 				subband, maxLOFARSubband)
 		}
 	}
+	if in := c.Input; len(in.FrequenciesHz) > 0 && (len(in.Subbands) > 0 || in.NyquistZone != 0) {
+		return c.Errorf("input.frequencies_hz", "give either this, or input.subbands and input.nyquist_zone")
+	}
 	if len(c.Stations) == 0 {
 		return c.Errorf("stations", "at least one is needed, as in stations: [{name: NAME, sources: [FILE]}]")
 	}
@@ -139,7 +142,7 @@ func (c *Config) checkSources() error {
 }
 
 func (c *Config) checkLayouts() error {
-	want, wantKey := len(c.Input.Subbands), "input.subbands"
+	want, wantKey := c.Input.Listed()
 	for i, s := range c.Stations {
 		lanes, slots := stationKey(i, "lanes"), stationKey(i, "slots")
 		if len(s.Lanes) != len(s.Slots) {

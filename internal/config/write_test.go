@@ -99,7 +99,9 @@ func checkLoad(t *testing.T, dir, text string, sets ...string) {
 
 func FuzzLoad(f *testing.F) {
 	dir := f.TempDir()
-	for _, text := range []string{sample, oneStation + "? name\n: !!str |\n  x\n", "a: &a {<<: [*a]}", "!!binary"} {
+	for _, text := range []string{
+		sample, pointed, oneStation + "? name\n: !!str |\n  x\n", "a: &a {<<: [*a]}", "!!binary",
+	} {
 		f.Add(text)
 	}
 	f.Fuzz(func(t *testing.T, text string) { checkLoad(t, dir, text) })
