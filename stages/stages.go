@@ -35,6 +35,21 @@ type DelayModel interface {
 	Cell(origin, index int64) kernels.DelayCell
 }
 
+// Steering tells ingest of an operator's changes.
+type Steering interface {
+	// At gives what holds for a time step that is about to be sealed. Steps come in order, some perhaps skipped,
+	// and once one has been asked for, no change can take effect in it or before it.
+	At(origin, step int64) Setting
+}
+
+// Setting is all that can change during an observation. Nobody changes one that has been handed out.
+type Setting struct {
+	Pointings   int        // changes of pointing so far
+	Delays      DelayModel // with the observation's CellSamples, and at most its MaxShift
+	Calibration []*kernels.Calibration
+	Flagged     []bool // [station], or empty: what it sends is charged to the operator, and used for nothing
+}
+
 // Subband is one entry of the observation's list.
 type Subband struct {
 	CentreHz float64 // NaN where neither the recording nor the config says
@@ -45,6 +60,10 @@ type Subband struct {
 type Block struct {
 	Origin int64 // the sample index of the observation's start
 	Step   int64
+
+	// Scan counts the changes of pointing, and of Origin, before the block. Those fall between integrations.
+	// Origin changes when a live input's clocks jump back: steps and samples keep counting, at earlier times.
+	Scan int
 
 	// Work is the backend's part, without room for results. Its frames lie in the ring, in shared memory.
 	// Only Number and Lane are set in a block that was skipped; an empty one has its spectra, with no valid one.
@@ -65,6 +84,7 @@ type Block struct {
 type Product struct {
 	Origin int64
 	Step   int64
+	Scan   int
 	Record flagging.Block
 
 	// The block's spectra. Their masks count only if the outcome is Done.

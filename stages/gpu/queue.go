@@ -154,7 +154,7 @@ func (s *Stage) relieve() {
 // finish makes an item's product, and lets go of what it no longer needs.
 func (s *Stage) finish(it *item, outcome flagging.Outcome) {
 	block := it.block
-	it.product = &stages.Product{Origin: block.Origin, Step: block.Step, Record: block.Record,
+	it.product = &stages.Product{Origin: block.Origin, Step: block.Step, Scan: block.Scan, Record: block.Record,
 		Correlated: block.Work.Correlate, Beamformed: block.Work.Beamform, Release: func() {}}
 	it.product.Record.Outcome = outcome
 	switch buffer := it.buffer; {
