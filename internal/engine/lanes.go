@@ -88,7 +88,8 @@ func places(cfg *config.Config, station int, infos []format.Info, count int) ([]
 		}
 	}
 	if count > len(list) {
-		return nil, cfg.Errorf("input.subbands", "lists %d subbands, but the packets of %s carry only %d",
+		_, key := cfg.Input.Listed()
+		return nil, cfg.Errorf(key, "lists %d subbands, but the packets of %s carry only %d",
 			count, s.Name, len(list))
 	}
 	if count > 0 {
@@ -106,7 +107,7 @@ type grouping struct {
 
 // group makes a lane of each set of subbands that share packets. Sources that carry none are left out.
 func group(cfg *config.Config, infos [][]format.Info) (*grouping, error) {
-	count := len(cfg.Input.Subbands)
+	count, _ := cfg.Input.Listed()
 	for _, station := range cfg.Stations {
 		count = max(count, len(station.Lanes))
 	}

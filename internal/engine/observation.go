@@ -83,6 +83,12 @@ func subbands(cfg *config.Config, info format.Info, g *grouping) []stages.Subban
 			list = append(list, stages.Subband{CentreHz: math.NaN()})
 		}
 	}
+	for i, hz := range cfg.Input.FrequenciesHz {
+		list[i].CentreHz = hz
+	}
+	if len(cfg.Input.FrequenciesHz) > 0 {
+		return list
+	}
 	if len(cfg.Input.Subbands) == 0 || cfg.Input.NyquistZone == 0 {
 		return list
 	}
