@@ -111,10 +111,12 @@ func (w *writer) parameterNames() []string {
 	if w.splitUVW {
 		names = []string{"UU", "UU", "VV", "VV", "WW", "WW"}
 	}
+	names = append(names, "DATE", "DATE", "BASELINE")
 	if len(w.Stations) > maxPackedStations {
-		return append(names, "DATE", "DATE", "ANTENNA1", "ANTENNA2", "SUBARRAY", "INTTIM")
+		names = append(names[:len(names)-1], "ANTENNA1", "ANTENNA2", "SUBARRAY")
 	}
-	return append(names, "DATE", "DATE", "BASELINE", "INTTIM")
+	// LST is pyuvdata's own parameter. Without it, pyuvdata checks uvw with its UT1 in place of the run's.
+	return append(names, "INTTIM", "LST", "LST")
 }
 
 func appendSplit(row []byte, value float64) []byte {
@@ -122,7 +124,7 @@ func appendSplit(row []byte, value float64) []byte {
 }
 
 // appendParameters stores r[a] - r[b], which is the opposite of our uvw.
-func (w *writer) appendParameters(row []byte, uvw []sky.Vector, a, b int, days float64) []byte {
+func (w *writer) appendParameters(row []byte, uvw []sky.Vector, a, b int, days, lstDegrees float64) []byte {
 	for _, metres := range uvw[a].Sub(uvw[b]) {
 		if w.splitUVW {
 			row = appendSplit(row, metres/sky.SpeedOfLight)
@@ -132,9 +134,11 @@ func (w *writer) appendParameters(row []byte, uvw []sky.Vector, a, b int, days f
 	}
 	row = appendSplit(row, days)
 	if len(w.Stations) > maxPackedStations {
-		return fits.AppendE(row, float32(a+1), float32(b+1), 1, float32(w.IntegrationSeconds))
+		row = fits.AppendE(row, float32(a+1), float32(b+1), 1)
+	} else {
+		row = fits.AppendE(row, float32(256*(a+1)+b+1))
 	}
-	return fits.AppendE(row, float32(256*(a+1)+b+1), float32(w.IntegrationSeconds))
+	return appendSplit(fits.AppendE(row, float32(w.IntegrationSeconds)), lstDegrees)
 }
 
 func (w *writer) subbandBytes() int { return 3 * 4 * w.Channels * w.Pols * w.Pols }
@@ -177,10 +181,10 @@ func (w *writer) writeIntegration(file *os.File, at int64, in uv.Integration) er
 func (w *writer) putParameters(centre time.Time, stride int) {
 	first, _ := uv.JulianDate(w.start)
 	midnight, fraction := uv.JulianDate(centre)
-	uvw := w.UVW(centre)
+	uvw, lst := w.UVW(centre), w.Earth.At(centre).SiderealTime(w.Reference)/degree
 	for b := range w.Stations {
 		for a := range b + 1 {
-			w.appendParameters(w.buffer[(b*(b+1)/2+a)*stride:][:0], uvw, a, b, midnight-first+fraction)
+			w.appendParameters(w.buffer[(b*(b+1)/2+a)*stride:][:0], uvw, a, b, midnight-first+fraction, lst)
 		}
 	}
 }

@@ -96,7 +96,7 @@ func TestLongBaselinesKeepMicrometres(t *testing.T) {
 	h := header(2, 1, 1e6)
 	w, uvw := &writer{Header: h, splitUVW: needsSplitUVW(h)}, []sky.Vector{{}, {987654.321, 0, 0}}
 	var parts [2]float32
-	if _, err := binary.Decode(w.appendParameters(nil, uvw, 0, 1, 0), binary.BigEndian, &parts); err != nil {
+	if _, err := binary.Decode(w.appendParameters(nil, uvw, 0, 1, 0, 0), binary.BigEndian, &parts); err != nil {
 		t.Fatal(err)
 	}
 	if got := (float64(parts[0]) + float64(parts[1])) * sky.SpeedOfLight; math.Abs(got+987654.321) > 1e-6 {
