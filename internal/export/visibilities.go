@@ -1,0 +1,110 @@
+package export
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"iter"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/skyledger/skyledger/internal/format/uv"
+	"github.com/skyledger/skyledger/internal/format/uvfits"
+	"github.com/skyledger/skyledger/internal/format/uvh5"
+)
+
+// stem begins the name of each file of visibilities.
+const stem = "visibilities"
+
+// integrations come in order of time, and end after an error.
+type integrations = iter.Seq2[uv.Integration, error]
+
+// series is the visibilities of one pointing.
+type series struct {
+	header uv.Header
+	paths  []string
+	read   integrations
+}
+
+func visibilityJobs(ctx context.Context, o Options) (jobs []job, err error) {
+	all, err := fromUVH5(o.Dir)
+	if err == nil && len(all) == 0 {
+		all, err = fromArrow(o.Dir, o.Warn)
+	}
+	if err != nil {
+		return nil, err
+	}
+	var names []string
+	for _, s := range all {
+		name := s.header.Pointing
+		if slices.Contains(names, name) || strings.ContainsAny(name, "/\x00") {
+			return nil, fmt.Errorf("the run in %q is damaged: %q cannot name a pointing's file", o.Dir, name)
+		}
+		if names = append(names, name); o.Pointing != "" && o.Pointing != name {
+			continue
+		}
+		if err := s.check(o.Format); err != nil {
+			return nil, fmt.Errorf("cannot export %q: %w", s.paths[0], err)
+		}
+		file := stem + "." + o.Format
+		if len(all) > 1 {
+			file = stem + "-" + name + "." + o.Format
+		}
+		jobs = append(jobs, job{file, s.paths, func(path string) error { return s.write(ctx, o, path) }})
+	}
+	if len(jobs) == 0 {
+		return nil, unknown("pointing", o.Pointing, names)
+	}
+	return jobs, nil
+}
+
+func (s series) check(format string) error {
+	if format != "uvfits" {
+		return uvh5.Check(s.header)
+	}
+	if d := s.header.Direction; d == nil || d.Horizontal {
+		return fmt.Errorf("%s needs visibilities phased to a fixed place on the sky: "+
+			"set pointing.ra and pointing.dec and run again, or export uvh5 or ms", format)
+	}
+	return uvfits.Check(s.header)
+}
+
+func (s series) write(ctx context.Context, o Options, path string) error {
+	read := func(yield func(uv.Integration, error) bool) {
+		for in, err := range s.read {
+			if !yield(in, cmp.Or(err, ctx.Err())) {
+				return
+			}
+		}
+	}
+	switch o.Format {
+	case "uvfits":
+		return uvfits.Write(path, s.header, read)
+	case "uvh5":
+		return writeUVH5(path, s.header, read)
+	}
+	// pyuvdata gets a closed copy even of UVH5, since it cannot read a file that is still growing.
+	joined := filepath.Join(filepath.Dir(path), "joined.uvh5")
+	if err := writeUVH5(joined, s.header, read); err != nil {
+		return err
+	}
+	return uvh5.ToMS(ctx, o.Python, []string{joined}, path)
+}
+
+func writeUVH5(path string, h uv.Header, read integrations) (err error) {
+	w, err := uvh5.Create(path, h)
+	if err != nil {
+		return err
+	}
+	defer func() { err = cmp.Or(err, w.Close()) }()
+	for in, err := range read {
+		if err == nil {
+			err = w.Write(in)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
