@@ -29,7 +29,8 @@ func leadsFile(t *testing.T, leads []lead) string {
 	const margin = 10 // seconds by which the rows start before the recording
 	var text []byte
 	for i, l := range leads {
-		text = fmt.Appendf(text, "S%d, 2023-11-14T22:13:10Z, 60, %v, %v, %v\n", i, l.at(-margin), l[1]-2*margin*l[2], l[2])
+		text = fmt.Appendf(text, "S%d, 2023-11-14T22:13:10Z, 60, %v, %v, %v\n",
+			i, l.at(-margin), l[1]-2*margin*l[2], l[2])
 	}
 	return fileOf(t, "delays.csv", text)
 }

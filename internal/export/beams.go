@@ -42,7 +42,8 @@ func beamJobs(_ context.Context, o Options) (jobs []job, err error) {
 			o.Warn(fmt.Sprintf("%q holds no samples, and is left out", path))
 			continue
 		}
-		jobs = append(jobs, job{stem + ".fits", []string{path}, func(out string) error { return psrfits.Export(out, path) }})
+		write := func(out string) error { return psrfits.Export(out, path) }
+		jobs = append(jobs, job{stem + ".fits", []string{path}, write})
 	}
 	switch {
 	case len(names) == len(paths):
