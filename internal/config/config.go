@@ -47,9 +47,11 @@ type Config struct {
 	Pointing    *Pointing   `key:"pointing"`
 	Pointings   []Pointing  `key:"pointings" most:"64"` // in place of Pointing
 	Calibration Calibration `key:"calibration"`
+	Changes     string      `key:"changes" path:"file"` // an operator's, as a live run stored them
 	Correlator  Correlator  `key:"correlator"`
 	Beamformer  *Beamformer `key:"beamformer"` // nil: no beams
 	Output      Output      `key:"output"`
+	HTTP        HTTP        `key:"http"`
 	Simulate    Simulate    `key:"simulate"`
 
 	file    string            // as the user named it; empty for bare recordings
@@ -62,6 +64,8 @@ type Input struct {
 	Format        string        `key:"format" default:"auto" oneof:"auto lofar"`
 	ClockMHz      int           `key:"clock_mhz" oneof:"0 160 200"`  // 0: from the packets
 	Bits          int           `key:"bits" oneof:"0 4 8 16"`        // 0: from the packets
+	Beamlets      int           `key:"beamlets" min:"0" max:"244"`   // in a live packet; 0: a full packet
+	Buffer        time.Duration `key:"buffer" min:"0s" max:"10m"`    // of a live ring; 0: from the block deadline
 	NyquistZone   int           `key:"nyquist_zone" min:"0" max:"3"` // 0: unknown
 	Subbands      IntList       `key:"subbands"`
 	FrequenciesHz []float64     `key:"frequencies_hz" most:"4096" min:"1e3" max:"1e13"` // in place of the two above
