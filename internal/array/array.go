@@ -45,6 +45,10 @@ type Beam struct {
 	Station   int            // of a fly's-eye beam: its index in Stations
 
 	key string // in the config
+
+	// These are set for a beam in rings around its pointing, rather than around a direction of their own.
+	rings       int
+	ringSpacing float64
 }
 
 // BeamKind says how a beam is formed.

@@ -131,7 +131,11 @@ func (a *Array) expand(cfg *config.Config, key string, b config.Beam, p *Pointin
 		return []Beam{{Name: b.Name, Kind: Coherent, Direction: centre}}, nil
 	}
 	for i, d := range sky.HexRings(*centre, b.Rings, float64(b.RingSpacing)) {
-		beams = append(beams, Beam{Name: fmt.Sprintf("%s-%03d", b.Name, i), Kind: Coherent, Direction: &d})
+		beam := Beam{Name: fmt.Sprintf("%s-%03d", b.Name, i), Kind: Coherent, Direction: &d}
+		if centre == p.Direction {
+			beam.rings, beam.ringSpacing = b.Rings, float64(b.RingSpacing)
+		}
+		beams = append(beams, beam)
 	}
 	return beams, nil
 }

@@ -1,9 +1,11 @@
 package array
 
 import (
+	"fmt"
 	"math"
 	"math/cmplx"
 	"slices"
+	"strings"
 
 	"github.com/skyledger/skyledger/internal/config"
 	"github.com/skyledger/skyledger/kernels"
@@ -21,13 +23,30 @@ func Calibration(cfg *config.Config, o *stages.Observation) ([]*kernels.Calibrat
 	}) {
 		return nil, nil
 	}
-	pols := o.Plan.Format.Pols
-	table := newGains(o.Stations, len(o.Subbands), pols)
+	table := newGains(o.Stations, len(o.Subbands), o.Plan.Format.Pols)
 	if path := cfg.Calibration.Gains; path != "" {
 		if err := parseFile(path, table.parse); err != nil {
 			return nil, cfg.Errorf("calibration.gains", "%w", err)
 		}
 	}
+	return calibrate(cfg, o, table)
+}
+
+// Recalibration is Calibration with the text of a gains file in place of the config's.
+func Recalibration(cfg *config.Config, o *stages.Observation, text string) ([]*kernels.Calibration, error) {
+	if len(text) > maxTableBytes {
+		return nil, fmt.Errorf("it is over the limit of %d MiB; is it the right file?", maxTableBytes>>20)
+	}
+	table := newGains(o.Stations, len(o.Subbands), o.Plan.Format.Pols)
+	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.TrimLeft(text, "\ufeff"))
+	if err := table.parse(splitLines(text)); err != nil {
+		return nil, err
+	}
+	return calibrate(cfg, o, table)
+}
+
+func calibrate(cfg *config.Config, o *stages.Observation, table *gains) ([]*kernels.Calibration, error) {
+	pols := o.Plan.Format.Pols
 	var delays []float64
 	for i, s := range cfg.Stations {
 		for _, delay := range s.Delay[:pols] {

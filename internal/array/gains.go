@@ -13,6 +13,9 @@ import (
 // Outside these, powers would leave the range of float32. Zero would pass off a dead input as data.
 const leastGain, greatestGain = 1e-6, 1e6
 
+// maxGainSpread bounds the ratio of two gains, because the GPU holds a block in fp16 with one scale.
+const maxGainSpread = 1000
+
 // The columns of a gains file, in the order that they have without a header.
 const (
 	stationColumn = iota
@@ -124,7 +127,33 @@ func (g *gains) parse(lines []line) error {
 			return l.errorf(err)
 		}
 	}
-	return nil
+	return g.checkSpread()
+}
+
+// checkSpread counts the inputs that have no row too, whose gain is 1.
+func (g *gains) checkSpread() error {
+	var least, greatest int
+	for i, value := range g.values {
+		if size := cmplx.Abs(value); size < cmplx.Abs(g.values[least]) {
+			least = i
+		} else if size > cmplx.Abs(g.values[greatest]) {
+			greatest = i
+		}
+	}
+	if cmplx.Abs(g.values[greatest]) <= maxGainSpread*cmplx.Abs(g.values[least]) {
+		return nil
+	}
+	blamed, other := greatest, least
+	if g.lines[blamed] < g.lines[other] {
+		blamed, other = other, blamed
+	}
+	where := fmt.Sprintf("on line %d", g.lines[other])
+	if g.lines[other] == 0 {
+		where = "of the inputs that have no row"
+	}
+	return fmt.Errorf("line %d: the gain's magnitude, %g, differs by more than %d times from the %g %s, and the "+
+		"weaker input would lose its precision; bring them nearer, or leave the station out", g.lines[blamed],
+		cmplx.Abs(g.values[blamed]), maxGainSpread, cmplx.Abs(g.values[other]), where)
 }
 
 func (g *gains) add(row [gainColumns]string, separator rune, number int) error {

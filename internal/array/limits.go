@@ -25,11 +25,16 @@ func (a *Array) lightSeconds(station int) float64 {
 	return a.Stations[station].ITRF.Sub(a.Reference).Norm() / sky.SpeedOfLight
 }
 
-func (a *Array) limits() (l limits) {
-	beamReach := 0.0
+// beamReach is the greatest lightSeconds of the beamformer's stations.
+func (a *Array) beamReach() (seconds float64) {
 	for _, station := range a.BeamStations {
-		beamReach = max(beamReach, a.lightSeconds(station))
+		seconds = max(seconds, a.lightSeconds(station))
 	}
+	return seconds
+}
+
+func (a *Array) limits() (l limits) {
+	beamReach := a.beamReach()
 	for _, p := range a.Pointings {
 		for i, s := range a.Stations {
 			var delay, rate float64

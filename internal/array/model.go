@@ -39,12 +39,17 @@ func (a *Array) HasDelays() bool {
 
 // NewModel makes the model for sky frequencies up to topHz. A duration of 0 is unknown; it affects only notices.
 func (a *Array) NewModel(rate stages.Rate, topHz float64, duration time.Duration) *Model {
-	m := &Model{array: a, rate: rate, topHz: topHz, limits: a.limits(), cellSamples: shortestCell,
+	m := &Model{array: a, rate: rate, topHz: topHz, limits: a.limits(),
 		watch: watch{array: a, duration: duration, raised: map[topic]bool{}}}
-	for m.holds(2*m.cellSamples) && float64(2*m.cellSamples) <= longestCell*rate.Hz() {
+	m.chooseCell()
+	return m
+}
+
+func (m *Model) chooseCell() {
+	m.cellSamples = shortestCell
+	for m.holds(2*m.cellSamples) && float64(2*m.cellSamples) <= longestCell*m.rate.Hz() {
 		m.cellSamples *= 2
 	}
-	return m
 }
 
 // holds reports whether a shift and the beams' delays may stand still for so many samples.
