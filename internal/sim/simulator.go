@@ -22,6 +22,9 @@ const (
 	clipWarning    = 1e-3 // of all components
 )
 
+// BatchSamples is the length of every batch but the last.
+const BatchSamples = batchSegments * segment
+
 // Simulator makes the packets of an observation, a batch of about 20 ms at a time, in memory that does not grow.
 // They depend on the config alone. docs/simulate.md gives the model.
 type Simulator struct {
@@ -233,7 +236,8 @@ func (s *Simulator) Clipping() string {
 		clipped += float64(w.clipped)
 	}
 	segments := (s.to + segmentPackets - 1) / segmentPackets
-	if clipped /= float64(max(1, segments) * segment * 4 * int64(len(s.subbands)*len(s.stations))); clipped <= clipWarning {
+	clipped /= float64(max(1, segments) * segment * 4 * int64(len(s.subbands)*len(s.stations)))
+	if clipped <= clipWarning {
 		return ""
 	}
 	limit := 1<<(s.bits-1) - 1

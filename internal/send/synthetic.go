@@ -1,0 +1,162 @@
+package send
+
+import (
+	"context"
+	"io"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"github.com/skyledger/skyledger/internal/config"
+	"github.com/skyledger/skyledger/internal/format/lofar"
+	"github.com/skyledger/skyledger/internal/sim"
+)
+
+const (
+	batchesAhead   = 4
+	noisePoolBytes = 1 << 20 // small enough to stay in a core's cache
+	noiseAlignment = 4       // one sample of both polarisations
+)
+
+// outline is the pass of a config's simulation, without its sources.
+func outline(cfg *config.Config) (*pass, error) {
+	brief := *cfg
+	brief.Duration, brief.Simulate = time.Microsecond, config.Simulate{}
+	s, err := sim.New(&brief)
+	if err != nil {
+		return nil, err
+	}
+	s.Next()
+	p := &pass{close: func() {}}
+	for station := range cfg.Stations {
+		for lane := range cfg.Stations[station].Sources {
+			for first := range s.Packets(station, lane) {
+				header, err := lofar.ParseHeader(first)
+				if err != nil {
+					return nil, err
+				}
+				p.headers, p.first = append(p.headers, header), header.Index()
+			}
+		}
+	}
+	return p, nil
+}
+
+// Noise plays random bytes in the packets that the simulator would make, at next to no cost.
+func Noise(cfg *config.Config, seed uint64) Input {
+	return func() (*pass, error) {
+		p, err := outline(cfg)
+		if err != nil {
+			return nil, err
+		}
+		pool, random := make([]byte, noisePoolBytes), rand.NewPCG(seed, 0)
+		for i := range pool {
+			pool[i] = byte(random.Uint64())
+		}
+		p.stable = true
+		for i, header := range p.headers {
+			p.sources = append(p.sources, &noise{pool: pool, random: *rand.NewPCG(seed, uint64(i+1)),
+				bytes: header.PayloadBytes(), index: p.first, end: p.first + lofar.Rate(header.ClockMHz).Count(cfg.Duration)})
+		}
+		return p, nil
+	}
+}
+
+// noise cuts each payload from a random place in a pool.
+type noise struct {
+	pool       []byte
+	random     rand.PCG
+	bytes      int
+	index, end int64
+}
+
+func (n *noise) next() (packet, error) {
+	if n.index >= n.end {
+		return packet{}, io.EOF
+	}
+	at := int(n.random.Uint64()%uint64(len(n.pool)-n.bytes)) &^ (noiseAlignment - 1)
+	p := packet{due: n.index, index: n.index, payload: n.pool[at:][:n.bytes]}
+	n.index += lofar.PacketSamples
+	return p, nil
+}
+
+// Simulator plays the packets that pipeline simulate would write, made a few batches ahead.
+func Simulator(cfg *config.Config, warn func(string)) Input {
+	return func() (*pass, error) {
+		s, err := sim.New(cfg)
+		if err != nil {
+			return nil, err
+		}
+		for _, warning := range s.Warnings() {
+			warn(warning)
+		}
+		p, err := outline(cfg)
+		if err != nil {
+			return nil, err
+		}
+		var lanes []*simulated
+		for station := range cfg.Stations {
+			for lane := range cfg.Stations[station].Sources {
+				l := &simulated{station: station, lane: lane, bytes: p.headers[len(lanes)].PacketBytes(), due: p.first,
+					full: make(chan []byte, batchesAhead), free: make(chan []byte, batchesAhead)}
+				for range batchesAhead {
+					l.free <- nil
+				}
+				lanes, p.sources = append(lanes, l), append(p.sources, l)
+			}
+		}
+		ctx, cancel := context.WithCancel(context.Background())
+		var making sync.WaitGroup
+		making.Go(func() { simulate(ctx, s, lanes) })
+		p.close = func() { cancel(); making.Wait() }
+		return p, nil
+	}
+}
+
+func simulate(ctx context.Context, s *sim.Simulator, lanes []*simulated) {
+	for s.Next() {
+		for _, l := range lanes {
+			select {
+			case <-ctx.Done():
+				return
+			case batch := <-l.free:
+				for bytes := range s.Packets(l.station, l.lane) {
+					batch = append(batch, bytes...)
+				}
+				l.full <- batch
+			}
+		}
+	}
+	for _, l := range lanes {
+		close(l.full)
+	}
+}
+
+// simulated reads one lane's batches. One whose packets are all lost still marks the time, so that its reader
+// does not wait for a batch that the other lanes hold up.
+type simulated struct {
+	station, lane, bytes int
+	full, free           chan []byte
+	batch, unread        []byte
+	reading              bool
+	due, end             int64
+}
+
+func (l *simulated) next() (packet, error) {
+	if !l.reading {
+		if l.batch, l.reading = <-l.full; !l.reading {
+			return packet{}, io.EOF
+		}
+		l.unread, l.end = l.batch, l.due+sim.BatchSamples
+	}
+	if len(l.unread) == 0 {
+		l.free <- l.batch[:0]
+		l.reading, l.due = false, l.end
+		return packet{due: l.due}, nil
+	}
+	header, err := lofar.ParseHeader(l.unread)
+	l.due = max(l.due, header.Index())
+	p := packet{due: l.due, index: header.Index(), payload: l.unread[lofar.HeaderBytes:l.bytes]}
+	l.unread = l.unread[l.bytes:]
+	return p, err
+}
