@@ -26,7 +26,8 @@ __device__ __forceinline__ void detect_into(float4& sum, float2 x, float2 y, flo
     const float xx = x.x * x.x + x.y * x.y, yy = y.x * y.x + y.y * y.y;
     float4 v = make_float4(xx + yy, xx - yy, 2 * (x.x * y.x + x.y * y.y), 2 * (x.y * y.x - x.x * y.y));
     if (stokes == VOLTAGES) v = make_float4(x.x, x.y, y.x, y.y);
-    sum = make_float4(fmaf(v.x, factor, sum.x), fmaf(v.y, factor, sum.y), fmaf(v.z, factor, sum.z), fmaf(v.w, factor, sum.w));
+    sum = make_float4(fmaf(v.x, factor, sum.x), fmaf(v.y, factor, sum.y), fmaf(v.z, factor, sum.z),
+                      fmaf(v.w, factor, sum.w));
 }
 
 __device__ __forceinline__ void store(float* out, size_t sample, float4 v, int components) {
@@ -35,7 +36,9 @@ __device__ __forceinline__ void store(float* out, size_t sample, float4 v, int c
     if (components == 4) ((float4*)out)[sample] = v;
 }
 
-__device__ __forceinline__ float4 plus(float4 a, float4 b) { return make_float4(a.x + b.x, a.y + b.y, a.z + b.z, a.w + b.w); }
+__device__ __forceinline__ float4 plus(float4 a, float4 b) {
+    return make_float4(a.x + b.x, a.y + b.y, a.z + b.z, a.w + b.w);
+}
 
 __device__ __forceinline__ float4 from_lane(float4 v, int mask) {
     return make_float4(__shfl_xor_sync(~0u, v.x, mask), __shfl_xor_sync(~0u, v.y, mask),
@@ -47,7 +50,8 @@ __device__ __forceinline__ void make_weights(__half2* weights, const double* __r
                                              int beams, int stations, int tiles, int steps) {
     for (int i = threadIdx.x; i < tiles * steps * 128; i += THREADS) {
         const int reg = i % 4, lane = i / 4 % 32, step = i / 128 % steps, tile = i / 128 / steps;
-        const int beam = tile * TILE_BEAMS + reg % 2 * 8 + lane / 4, station = step * STEP_STATIONS + reg / 2 * 4 + lane % 4;
+        const int beam = tile * TILE_BEAMS + reg % 2 * 8 + lane / 4,
+                  station = step * STEP_STATIONS + reg / 2 * 4 + lane % 4;
         float2 u = {};
         if (beam < beams && station < stations) {
             const double turns = frequency * delays[beam * stations + station];
@@ -70,7 +74,8 @@ struct Voltages {
 #pragma unroll
             for (int i = 0; i < 4; i++) {
                 const int pol = i / 2, station = step * STEP_STATIONS + i % 2 * 4 + lane % 4;
-                x[pol][i % 2] = column && station < stations && pol < pols ? column[(station * pols + pol) * CHUNK_SPECTRA] : 0;
+                x[pol][i % 2] =
+                    column && station < stations && pol < pols ? column[(station * pols + pol) * CHUNK_SPECTRA] : 0;
             }
 #pragma unroll
             for (int tile = 0; tile < MAX_TILES; tile++) {
@@ -86,7 +91,9 @@ struct Voltages {
         }
     }
 
-    __device__ __forceinline__ float2 at(int tile, int pol, int i) const { return make_float2(re[tile][pol][i], im[tile][pol][i]); }
+    __device__ __forceinline__ float2 at(int tile, int pol, int i) const {
+        return make_float2(re[tile][pol][i], im[tile][pol][i]);
+    }
 };
 
 }  // namespace beams
@@ -105,10 +112,12 @@ extern "C" __global__ void __launch_bounds__(beams::THREADS, 2)
 
     const int channels = gridDim.y, channel = blockIdx.y, lane = threadIdx.x % 32, inputs = stations * pols;
     const int groups = (coherent + tiles * TILE_BEAMS - 1) / (tiles * TILE_BEAMS);
-    const int first_beam = blockIdx.x % groups * tiles * TILE_BEAMS, steps = (stations + STEP_STATIONS - 1) / STEP_STATIONS;
+    const int first_beam = blockIdx.x % groups * tiles * TILE_BEAMS,
+              steps = (stations + STEP_STATIONS - 1) / STEP_STATIONS;
     from += blockIdx.x / groups * run, to = min(to, from + run);
     make_weights((__half2*)weights, delays + first_beam * stations,
-                 centres[blockIdx.z] + (channel - channels / 2) * channel_width, coherent - first_beam, stations, tiles, steps);
+                 centres[blockIdx.z] + (channel - channels / 2) * channel_width, coherent - first_beam, stations, tiles,
+                 steps);
     __syncthreads();
 
     spectra += ((size_t)blockIdx.z * channels + channel) * chunks * inputs * CHUNK_SPECTRA;
@@ -121,7 +130,8 @@ extern "C" __global__ void __launch_bounds__(beams::THREADS, 2)
                 return sample < to && within < average ? sample * average + within : -1;
             };
             const int loaded = spectrum(lane / 4);
-            const Voltages v(weights, loaded < 0 ? nullptr : spectra + place(loaded, inputs), stations, pols, tiles, steps);
+            const Voltages v(weights, loaded < 0 ? nullptr : spectra + place(loaded, inputs), stations, pols, tiles,
+                             steps);
 #pragma unroll
             for (int column = 0; column < 2; column++) {
                 const int m = spectrum(lane % 4 * 2 + column);

@@ -32,7 +32,9 @@ __device__ __forceinline__ int2 triangle(int index) {
 
 // Where half of an input's chunk lies in a side. Every other four inputs swap halves, so that the eight rows of
 // a matrix load fall in different banks.
-__device__ __forceinline__ int place(int input, int half) { return input * CHUNK_BYTES + (half ^ (input >> 2 & 1)) * 16; }
+__device__ __forceinline__ int place(int input, int half) {
+    return input * CHUNK_BYTES + (half ^ (input >> 2 & 1)) * 16;
+}
 
 // Copies one stage of one side. Inputs past the last stay undefined, and reach only sums that are never stored.
 __device__ __forceinline__ void load_side(char* side, const char* stage, int first_input, int inputs) {

@@ -56,9 +56,11 @@ func diagnose(code cuda.Result) (class kernels.Class, remedy string) {
 	case 200, 209, 218, 300, 301, 302, 303, 500:
 		return kernels.ClassInstallation, "the driver cannot load the kernels for this card; update it, or use --backend cpu"
 	case 221, 223:
-		return kernels.ClassInstallation, "the driver's PTX compiler is absent or turned off; install libnvidia-ptxjitcompiler and unset CUDA_DISABLE_PTX_JIT"
+		return kernels.ClassInstallation, "the driver's PTX compiler is absent or turned off; " +
+			"install libnvidia-ptxjitcompiler and unset CUDA_DISABLE_PTX_JIT"
 	case 102, 800, 801:
-		return kernels.ClassInstallation, "this card or user is not allowed to do that; check the licence and the permissions of /dev/nvidia*"
+		return kernels.ClassInstallation, "this card or user is not allowed to do that; " +
+			"check the licence and the permissions of /dev/nvidia*"
 	case 803, 804:
 		return kernels.ClassInstallation, "the driver's library and kernel module differ; reboot, or reinstall the driver"
 	default:

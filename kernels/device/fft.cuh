@@ -20,10 +20,14 @@ __device__ __forceinline__ float2 times(float2 a, float2 b) {
 __device__ __forceinline__ float2 turn_sixteenths(float2 z, int k) {
     if (k >= 4) z = make_float2(z.y, -z.x);
     switch (k % 4) {
-        case 1: return times(z, make_float2(0.92387953251f, -0.38268343237f));
-        case 2: return make_float2((z.x + z.y) * 0.70710678119f, (z.y - z.x) * 0.70710678119f);
-        case 3: return times(z, make_float2(0.38268343237f, -0.92387953251f));
-        default: return z;
+        case 1:
+            return times(z, make_float2(0.92387953251f, -0.38268343237f));
+        case 2:
+            return make_float2((z.x + z.y) * 0.70710678119f, (z.y - z.x) * 0.70710678119f);
+        case 3:
+            return times(z, make_float2(0.38268343237f, -0.92387953251f));
+        default:
+            return z;
     }
 }
 

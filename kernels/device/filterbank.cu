@@ -88,7 +88,8 @@ struct Rotation {
         return (uint32_t)__double2ll_rn((turns - rint(turns)) * 4294967296.0);
     }
 
-    __device__ __forceinline__ Rotation(const Station& s, double m, double centre, double rate, float extra, int log_n) {
+    __device__ __forceinline__ Rotation(const Station& s, double m, double centre, double rate, float extra,
+                                        int log_n) {
         const double tau = s.delay[0] + m * (s.delay[1] + m * s.delay[2]), change = s.delay[1] + 2 * m * s.delay[2];
         const float per_channel = 1.0f / (1 << log_n);
         start = fraction(centre * tau), step = fraction(centre * change);
@@ -142,9 +143,12 @@ extern "C" __global__ void __launch_bounds__(fft::THREADS, 3)
     if (entry.samples > 0) {
         const uint32_t time_bytes = pols * bits / 4;
         const uint32_t slot_offset = slots[subband * plan_stations + station] * (time_bytes << log_frame_samples);
-        const Samples x = {frames + station * station_bytes, slot_offset + pol * bits / 4,
-                           (uint32_t)frame_bytes,            time_bytes,
-                           (uint32_t)log_frame_samples,      (uint32_t)bits,
+        const Samples x = {frames + station * station_bytes,
+                           slot_offset + pol * bits / 4,
+                           (uint32_t)frame_bytes,
+                           time_bytes,
+                           (uint32_t)log_frame_samples,
+                           (uint32_t)bits,
                            (uint32_t)entry.samples - 1};
         filter(points, x, (uint32_t)entry.window + tile * fft::POINTS, log_n, taps, coefficients);
         __syncthreads();
