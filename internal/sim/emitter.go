@@ -83,7 +83,7 @@ func smear(dm, centreHz, rateHz float64) float64 {
 	return dispersionConstant * dm * (math.Pow(max(0, centreHz-rateHz/2), -2) - math.Pow(centreHz+1e-9, -2)) * rateHz
 }
 
-// newPulses leaves the transform for the caller to share. The epoch is in seconds from the start.
+// newPulses leaves fft for the caller to set, since subbands share it. The epoch is in seconds from the start.
 func newPulses(p config.Pulsar, epoch, centreHz, rateHz float64) *pulses {
 	e := &pulses{centre: epoch * rateHz, period: p.Period.Seconds() * rateHz, width: p.Width.Seconds() * rateHz,
 		guard: int(smear(p.DM, centreHz, rateHz)) + chirpTail, points: steadyTile}

@@ -35,12 +35,12 @@ func laneSizes(cfg *config.Config) []int {
 	return sizes
 }
 
-// layout gives a station's place for each subband, and the beamlets in the packets of each of its sources.
-func layout(cfg *config.Config, station, bits int) (places []place, beamlets []int, err error) {
+// placesOf gives a station's place for each subband.
+func placesOf(cfg *config.Config, station, bits int) (places []place, err error) {
 	s, most := cfg.Stations[station], lofar.MaxBeamlets(bits)
 	for i, lane := range s.Lanes {
 		if s.Slots[i] >= most {
-			return nil, nil, cfg.Errorf(stationKey(station, fmt.Sprintf("slots[%d]", i)),
+			return nil, cfg.Errorf(stationKey(station, fmt.Sprintf("slots[%d]", i)),
 				"there is no slot %d: a packet of %d-bit samples has slots 0 to %d", s.Slots[i], bits, most-1)
 		}
 		places = append(places, place{lane, s.Slots[i]})
@@ -48,7 +48,7 @@ func layout(cfg *config.Config, station, bits int) (places []place, beamlets []i
 	if places == nil {
 		for lane, size := range laneSizes(cfg) {
 			if size > most {
-				return nil, nil, cfg.Errorf(stationKey(station, "sources"), "a source carries at most %d subbands of "+
+				return nil, cfg.Errorf(stationKey(station, "sources"), "a source carries at most %d subbands of "+
 					"%d-bit samples, and there are %d; give each station %d sources", most, bits,
 					len(cfg.Input.Subbands), (len(cfg.Input.Subbands)+most-1)/most)
 			}
@@ -57,9 +57,34 @@ func layout(cfg *config.Config, station, bits int) (places []place, beamlets []i
 			}
 		}
 	}
-	beamlets = slices.Repeat([]int{1}, len(s.Sources)) // no packet is empty
-	for _, p := range places {
-		beamlets[p.lane] = max(beamlets[p.lane], p.slot+1)
+	return places, nil
+}
+
+// layout gives the places, [station][subband], and the beamlets in a packet, [station][source]. A replay needs
+// the packets that carry a subband to be as large at every station as the highest slot at any.
+func layout(cfg *config.Config, bits int) (places [][]place, beamlets [][]int, err error) {
+	places, need := make([][]place, len(cfg.Stations)), make([]int, len(cfg.Input.Subbands))
+	for station := range places {
+		if places[station], err = placesOf(cfg, station, bits); err != nil {
+			return nil, nil, err
+		}
+		for subband, p := range places[station] {
+			need[subband] = max(need[subband], p.slot+1)
+		}
+	}
+	for station, s := range cfg.Stations {
+		sizes := slices.Repeat([]int{1}, len(s.Sources)) // no packet is empty
+		for subband, p := range places[station] {
+			sizes[p.lane] = max(sizes[p.lane], need[subband])
+		}
+		// Without a table, a replay fills each source before the next.
+		for i, p := range places[station][:len(need)-1] {
+			if len(s.Lanes) == 0 && places[station][i+1].lane != p.lane && sizes[p.lane] != p.slot+1 {
+				return nil, nil, cfg.Errorf(stationKey(station, "slots"), "another station leaves slots unused, "+
+					"so %s needs lanes and slots too", s.Name)
+			}
+		}
+		beamlets = append(beamlets, sizes)
 	}
 	return places, beamlets, nil
 }

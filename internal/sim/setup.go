@@ -181,18 +181,18 @@ func (s *Simulator) reserve(key string, bytes int) error {
 }
 
 func (s *Simulator) makeLanes() error {
+	places, beamlets, err := layout(s.cfg, s.bits)
+	if err != nil {
+		return err
+	}
 	for i, given := range s.cfg.Stations {
-		places, beamlets, err := layout(s.cfg, i, s.bits)
-		if err != nil {
-			return err
-		}
-		st := station{places: places}
+		st := station{places: places[i]}
 		for _, d := range s.cfg.Simulate.Damage {
 			if len(d.Stations) == 0 || slices.Contains(d.Stations, given.Name) {
 				st.damage = append(st.damage, damage{d, s.rate.Count(d.From), cmp.Or(s.rate.Count(d.To), math.MaxInt64)})
 			}
 		}
-		for _, n := range beamlets {
+		for _, n := range beamlets[i] {
 			l := lane{beamlets: n, packetBytes: lofar.Header{Bits: s.bits, Beamlets: n}.PacketBytes()}
 			if err := s.reserve("stations", batchPackets*l.packetBytes); err != nil {
 				return err
