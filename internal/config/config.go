@@ -52,6 +52,7 @@ type Config struct {
 	Beamformer  *Beamformer `key:"beamformer"` // nil: no beams
 	Output      Output      `key:"output"`
 	HTTP        HTTP        `key:"http"`
+	Control     Control     `key:"control"`
 	Simulate    Simulate    `key:"simulate"`
 
 	file    string            // as the user named it; empty for bare recordings
@@ -114,4 +115,6 @@ type Output struct {
 
 	RotateSizeMB int           `key:"rotate_size_mb" min:"0" max:"100000000"` // 0: never
 	RotateTime   time.Duration `key:"rotate_time" min:"0s" max:"8784h"`       // 0: never
+
+	QueueMB int `key:"queue_mb" default:"256" min:"1" max:"1000000"` // of each output, in a live run
 }

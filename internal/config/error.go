@@ -97,8 +97,9 @@ func isControl(r rune) bool {
 	return unicode.In(r, unicode.Cc, unicode.Zl, unicode.Zp, unicode.Bidi_Control)
 }
 
-// shorten keeps a message readable however long the text that it quotes.
+// shorten keeps a message readable however long the text that it quotes, and free of passwords.
 func shorten(s string) string {
+	s = hideLogin(s)
 	if short := fmt.Sprintf("%.80s", s); short != s {
 		return short + "..."
 	}
