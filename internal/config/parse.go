@@ -62,7 +62,7 @@ func parse(text string, at origin) (root *node, err error) {
 	if marks > maxValues {
 		return nil, at.errorf("", "holds more than %d items; write long lists as ranges", maxValues)
 	}
-	tokens := lexer.Tokenize(text + "\n")
+	tokens := rejoinPorts(lexer.Tokenize(text + "\n"))
 	if err := b.checkShape(tokens); err != nil {
 		return nil, err
 	}
@@ -87,6 +87,20 @@ func parse(text string, at origin) (root *node, err error) {
 		}
 	}
 	return b.build(nil, "")
+}
+
+// rejoinPorts mends {sources: [udp://HOST:PORT]}, which the lexer splits at the second colon as if HOST were a key.
+func rejoinPorts(tokens token.Tokens) (mended token.Tokens) {
+	for i := 0; i < len(tokens); i++ {
+		t := tokens[i]
+		if t.Type == token.StringType && strings.Contains(t.Value, "://") && i+2 < len(tokens) &&
+			tokens[i+1].Type == token.MappingValueType && strings.IndexAny(tokens[i+2].Origin, "0123456789") == 0 {
+			t.Value, t.Origin = t.Value+":"+tokens[i+2].Value, t.Origin+":"+tokens[i+2].Origin
+			i += 2
+		}
+		mended.Add(t)
+	}
+	return mended
 }
 
 // builder turns the parser's tree into nodes.
