@@ -15,7 +15,17 @@ type Damage struct {
 	Seed                  uint64
 }
 
-func (d Damage) none() bool { return d.Loss == 0 && d.Repeat == 0 && d.Reorder == 0 }
+// random is a source's own generator, apart from those of Noise with the same seed.
+func (d Damage) random(source int) *rand.Rand {
+	return rand.New(rand.NewPCG(d.Seed, 1<<32+uint64(source)))
+}
+
+func (d Damage) apply(s source, random *rand.Rand) source {
+	if d.Loss == 0 && d.Repeat == 0 && d.Reorder == 0 {
+		return s
+	}
+	return &damaged{Damage: d, source: s, random: random, wait: -1}
+}
 
 // damaged spoils a source. It holds back one packet at a time.
 type damaged struct {

@@ -28,10 +28,9 @@ const (
 	burstSamples = burstPackets * lofar.PacketSamples
 	maxSilence   = 2 * time.Second // of data time; a longer gap in all sources is cut to this
 
-	slackBytes       = 256 << 10 // what a receiver's socket is trusted to hold
-	packetCostBytes  = 1 << 10   // what the kernel spends on a packet beside its bytes, in memory and in time
-	threadBytesASec  = 800e6     // about half of what a core can send
-	damageSeedStream = 1 << 32   // keeps damage apart from the noise of the same seed
+	slackBytes      = 256 << 10 // what a receiver's socket is trusted to hold
+	packetCostBytes = 1 << 10   // what the kernel spends on a packet beside its bytes, in memory and in time
+	threadBytesASec = 800e6     // about half of what a core can send
 )
 
 // Options says how to play.
@@ -128,13 +127,11 @@ func (p *player) open(headers []lofar.Header) error {
 		if err != nil {
 			return err
 		}
-		random := rand.New(rand.NewPCG(p.Damage.Seed, damageSeedStream+uint64(i)))
-		p.lanes = append(p.lanes, &lane{socket: s, random: random})
+		p.lanes = append(p.lanes, &lane{socket: s, random: p.Damage.random(i)})
 		cost += header.PacketBytes() + packetCostBytes
 		largest = max(largest, header.PacketBytes()+packetCostBytes)
 	}
-	p.pacer.slack = p.wall(int64(slackBytes/largest-burstPackets) * lofar.PacketSamples)
-	p.pacer.slack = time.Duration(float64(p.pacer.slack) / catchUp)
+	p.pacer.slack = p.wall(int64(float64(slackBytes/largest-burstPackets) * lofar.PacketSamples / catchUp))
 	bytesASec := float64(cost) * p.rate.Hz() / lofar.PacketSamples * p.Speed
 	p.helpers = max(0, min(int(bytesASec/threadBytesASec), runtime.GOMAXPROCS(0)/2-1, len(p.lanes)-1))
 	for range p.helpers {
@@ -164,10 +161,8 @@ func (p *player) wall(samples int64) time.Duration {
 func (p *player) play(ctx context.Context, current *pass, limit int64) error {
 	p.stable, p.until = current.stable && p.Damage.Reorder == 0, current.first
 	for i, l := range p.lanes {
-		l.source, l.header, l.end, l.stamp = current.sources[i], current.headers[i], current.first, current.first
-		if !p.Damage.none() {
-			l.source = &damaged{Damage: p.Damage, source: l.source, random: l.random, wait: -1}
-		}
+		l.source, l.header = p.Damage.apply(current.sources[i], l.random), current.headers[i]
+		l.end, l.stamp = current.first, current.first
 		l.advance()
 	}
 	silence := p.rate.Count(maxSilence)
@@ -222,7 +217,7 @@ func (p *player) share() {
 	for n := int(p.taken.Add(1)); n <= len(p.lanes); n = int(p.taken.Add(1)) {
 		l := p.lanes[n-1]
 		for ; l.err == nil && l.ahead.due < p.until; l.advance() {
-			if l.ahead.index != 0 && l.ahead.due >= l.end {
+			if l.ahead.index != 0 && l.ahead.due >= l.end { // a packet that sets the pace
 				l.end, l.stamp = l.ahead.due+lofar.PacketSamples, max(l.stamp, l.ahead.index)
 			}
 			if l.ahead.payload != nil {
