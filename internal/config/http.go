@@ -6,6 +6,7 @@ import (
 	"net"
 	"strconv"
 	"strings"
+	"unicode"
 )
 
 // DefaultListen is the default of http.listen.
@@ -27,8 +28,16 @@ func ListenAddress(text string) (string, error) {
 	if err != nil {
 		host, port = "", text
 	}
-	if _, err := strconv.ParseUint(port, 10, 16); err != nil || strings.ContainsAny(host, "/@ ") {
+	if _, err := strconv.ParseUint(port, 10, 16); err != nil || strings.ContainsAny(host, "/@") ||
+		strings.ContainsFunc(host, unicode.IsSpace) {
 		return "", fmt.Errorf("%q is not an address: write HOST:PORT, a port from 0 to 65535, or off", text)
 	}
 	return net.JoinHostPort(cmp.Or(host, "127.0.0.1"), port), nil
+}
+
+func (c *Config) checkHTTP() error {
+	if _, err := ListenAddress(c.HTTP.Listen); err != nil {
+		return c.Errorf("http.listen", "%v", err)
+	}
+	return nil
 }

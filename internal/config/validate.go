@@ -36,7 +36,7 @@ func (c *Config) validate() error {
 	}
 	for _, check := range []func() error{
 		c.checkNames, c.checkSources, c.checkLayouts, c.checkPlaces, c.checkPointings, c.checkBeamformer, c.checkOutput,
-		c.checkControl, c.checkSimulate,
+		c.checkControl, c.checkHTTP, c.checkSimulate,
 	} {
 		if err := check(); err != nil {
 			return err
