@@ -80,7 +80,7 @@ func writeSteps(t *testing.T, steps int64, maxBytes int) string {
 	t.Helper()
 	dir := t.TempDir()
 	synctest.Test(t, func(t *testing.T) {
-		w, err := create(&segments{dir: dir, create: createUnsynced, maxBytes: maxBytes}, testRun())
+		w, err := start(&segments{dir: dir, create: createUnsynced, maxBytes: maxBytes}, testRun(), false)
 		must(t, err)
 		for step := range steps {
 			must(t, errors.Join(w.Block(testBlock(2*step)), w.Block(testBlock(2*step+1))))
@@ -187,7 +187,7 @@ func TestSummaryEqualsPlainSums(t *testing.T) {
 	rapid.Check(t, func(rt *rapid.T) {
 		dir, run := t.TempDir(), testRun()
 		maxBytes := rapid.SampledFrom([]int{3000, segmentBytes}).Draw(rt, "segment")
-		w, err := create(&segments{dir: dir, create: createUnsynced, maxBytes: maxBytes}, run)
+		w, err := start(&segments{dir: dir, create: createUnsynced, maxBytes: maxBytes}, run, false)
 		must(rt, err)
 		flagged := []map[Cause]int64{{}, {}}
 		var counts BlockCounts
@@ -278,10 +278,10 @@ func (h hooked) Write(p []byte) (int, error) {
 func (h hooked) Sync() error { return h.before("sync") }
 
 func createHooked(dir string, maxBytes int, before func(call string) error) (*Writer, error) {
-	return create(&segments{dir: dir, maxBytes: maxBytes, create: func(path string) (file, error) {
+	return start(&segments{dir: dir, maxBytes: maxBytes, create: func(path string) (file, error) {
 		f, err := createUnsynced(path)
 		return hooked{f, before}, err
-	}}, testRun())
+	}}, testRun(), false)
 }
 
 func TestRecordsAreSyncedWithinASecondAndCallersDoNotWait(t *testing.T) {

@@ -45,8 +45,10 @@ type file interface {
 	Sync() error
 }
 
-// createFile never replaces a file, and makes the new name durable.
-func createFile(path string) (file, error) {
+func createFile(path string) (file, error) { return createExclusive(path) }
+
+// createExclusive never replaces a file, and makes the new name durable.
+func createExclusive(path string) (*os.File, error) {
 	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL|os.O_APPEND, 0o666)
 	if err != nil {
 		return nil, err
@@ -124,6 +126,9 @@ func (s *segments) makeRoom(c class) error {
 	if c == classTotals || s.bytes < s.maxBytes && s.rowBytes < segmentRowBytes {
 		return nil
 	}
+	if s.bytes < lastSegmentBytes && cramped(s.file) {
+		return nil
+	}
 	if err := s.end(); err != nil {
 		return err
 	}
@@ -132,7 +137,7 @@ func (s *segments) makeRoom(c class) error {
 
 func (s *segments) count(b *Block) {
 	t := s.latest[b.Lane]
-	if t == nil || s.run.endOf(&t.span) != s.run.startOf(b) {
+	if t == nil || s.run.endOf(&t.span) != s.run.startOf(b) || s.run.wentBack(&t.span, b) {
 		t = &stretch{span: Block{Number: b.Number, Lane: b.Lane, Start: b.Start, First: b.First}}
 		s.latest[b.Lane], s.stretches = t, append(s.stretches, t)
 	}

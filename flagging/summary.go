@@ -3,6 +3,8 @@ package flagging
 import (
 	"fmt"
 	"math/big"
+	"slices"
+	"sort"
 	"time"
 )
 
@@ -11,7 +13,7 @@ import (
 type Summary struct {
 	Run        Run       // zero if the ledger ends before it
 	Segments   int       // files found
-	Start, End time.Time // of the data; zero without a block
+	Start, End time.Time // the earliest and latest times of the data; zero without a block
 	Closing    *Closing  // nil if the run was killed or is still going
 
 	Blocks   BlockCounts
@@ -54,7 +56,8 @@ func Summarize(dir string) (*Summary, error) {
 type summer struct {
 	Summary
 	sum      tally
-	recorded int64 // samples of each station that have a record
+	recorded int64   // samples of each station that have a record
+	epochs   []Block // the Start and First of the observation, and after each jump back of the clocks
 }
 
 func (a *summer) record(r Record) bool {
@@ -80,14 +83,41 @@ func (a *summer) record(r Record) bool {
 func (a *summer) block(b *Block, counts BlockCounts) {
 	a.sum.add(b, counts)
 	a.recorded += b.Samples * int64(len(a.Run.Lanes[b.Lane]))
-	if a.Start.IsZero() && !b.Start.IsZero() {
+	switch {
+	case b.Start.IsZero():
+	case a.Start.IsZero():
 		a.Start = b.Start.Add(-a.Run.duration(b.First))
+		a.epochs = []Block{{Start: a.Start}}
+	default:
+		a.follow(b)
 	}
 }
 
+// follow notes a jump back of the clocks. Totals come lane by lane, so jumps come more than once, and in any order.
+func (a *summer) follow(b *Block) {
+	i := sort.Search(len(a.epochs), func(i int) bool { return a.epochs[i].First > b.First })
+	if a.Run.wentBack(&a.epochs[i-1], b) {
+		a.epochs = slices.Insert(a.epochs, i, Block{Start: b.Start, First: b.First})
+	}
+}
+
+// wentBack reports whether a block starts earlier than the samples since an earlier one would have it.
+func (r *Run) wentBack(earlier, b *Block) bool {
+	const rounding = time.Microsecond
+	return !earlier.Start.IsZero() && !b.Start.IsZero() &&
+		b.Start.Before(earlier.Start.Add(r.duration(b.First-earlier.First)-rounding))
+}
+
 func (a *summer) finish(end position) {
-	if !a.Start.IsZero() {
-		a.End = a.Start.Add(a.Run.duration(end.samples))
+	next := end.samples
+	for _, epoch := range slices.Backward(a.epochs) {
+		if epoch.Start.Before(a.Start) {
+			a.Start = epoch.Start
+		}
+		if last := epoch.Start.Add(a.Run.duration(next - epoch.First)); last.After(a.End) {
+			a.End = last
+		}
+		next = epoch.First
 	}
 	a.Weights, a.Blocks = a.sum.weights.items, a.sum.counts
 	a.Blocks.Total = end.steps * int64(len(a.Run.Lanes))

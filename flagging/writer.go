@@ -19,11 +19,14 @@ const (
 // Writer appends to a ledger. Its methods are safe for concurrent use and keep nothing of their arguments.
 // They only queue a record, which is on disk within a second; they wait only if the disk is 64 MiB behind.
 // A record that is refused leaves the writer usable. A failed write is returned by every later call.
+// One from [CreateLive] never waits, and outlasts a failed write.
 type Writer struct {
 	run  Run
 	out  *segments // belongs to the background goroutine
 	wake chan struct{}
 	done chan struct{}
+
+	patience *patience // nil unless live
 
 	mu            sync.Mutex
 	room          sync.Cond
@@ -32,15 +35,25 @@ type Writer struct {
 	lanes         []position
 	closing       *row
 	err           error
+
+	droppedBlocks, droppedNotes int
 }
 
 // Create starts a ledger in dir, which it makes if need be. If dir holds one, the error wraps [fs.ErrExist].
 // The caller must call Close.
 func Create(dir string, run Run) (*Writer, error) {
-	w, err := create(&segments{dir: dir, create: createFile, maxBytes: segmentBytes}, run)
+	return start(&segments{dir: dir, create: createFile, maxBytes: segmentBytes}, run, false)
+}
+
+func start(out *segments, run Run, live bool) (*Writer, error) {
+	w, err := create(out, run)
 	if err != nil {
-		return nil, fmt.Errorf("cannot start a ledger in %s: %w", dir, err)
+		return nil, fmt.Errorf("cannot start a ledger in %s: %w", out.dir, err)
 	}
+	if live {
+		w.patience = bePatient(out)
+	}
+	go w.background()
 	return w, nil
 }
 
@@ -78,7 +91,6 @@ func create(out *segments, run Run) (*Writer, error) {
 	if err != nil {
 		return nil, errors.Join(err, out.release())
 	}
-	go w.background()
 	return w, nil
 }
 
@@ -140,11 +152,13 @@ func (w *Writer) Close(reason error) error {
 		c.Steps, c.Samples = end.steps, end.samples
 		w.closing = new(row)
 		*w.closing, err = note(kindClosing, c.Time, c)
+		if w.patience != nil {
+			close(w.patience.closing)
+		}
 	}
 	w.mu.Unlock()
 	w.hurry()
-	<-w.done
-	return errors.Join(w.err, err)
+	return errors.Join(w.await(), err)
 }
 
 func note(kind string, t time.Time, value any) (row, error) {
@@ -174,7 +188,7 @@ func (w *Writer) note(kind string, t time.Time, value any) error {
 
 // admit and queue need the lock.
 func (w *Writer) admit() error {
-	for w.backlog >= backlogBytes && w.err == nil {
+	for w.backlog >= backlogBytes && w.err == nil && w.patience == nil {
 		w.room.Wait()
 	}
 	if w.err == nil && w.closing != nil {
@@ -184,6 +198,9 @@ func (w *Writer) admit() error {
 }
 
 func (w *Writer) queue(list *[]row, r row) {
+	if !w.keeps(&r) {
+		return
+	}
 	*list = append(*list, r)
 	if w.backlog += r.size(); w.backlog >= batchBytes {
 		w.hurry()
@@ -207,6 +224,7 @@ func (w *Writer) background() {
 		case <-w.wake:
 		}
 		w.mu.Lock()
+		w.confess()
 		blocks, notes, closing := w.blocks, w.notes, w.closing
 		w.blocks, w.notes, w.backlog = nil, nil, 0
 		w.room.Broadcast()

@@ -19,16 +19,15 @@ import (
 
 // What a run writes in its folder.
 const (
-	configFile       = "config.resolved.yaml"
-	logFile          = "pipeline.log"
-	ledgerFolder     = "ledger"
-	bundleFolder     = "bundles"
-	beamFolder       = "beams"
-	visibilitiesStem = "visibilities"
+	configFile   = "config.resolved.yaml"
+	logFile      = "pipeline.log"
+	ledgerFolder = "ledger"
+	bundleFolder = "bundles"
+	beamFolder   = "beams"
 )
 
 // runFile matches the files that a run writes, by their paths within its folder.
-var runFile = regexp.MustCompile(`^(config\.resolved\.yaml|pipeline\.log|geometry\.json|` +
+var runFile = regexp.MustCompile(`^(config\.resolved\.yaml|pipeline\.log|control\.(json|key)|geometry\.json(\.tmp)?|` +
 	`visibilities(-[0-9]+)?\.arrows|visibilities(-[^/]+|\.[0-9]{4,})?\.uvh5(\.partial)?|` +
 	`beams/(.+\.(fil|dada|arrows|mask\.csv|scale\.csv(\.tmp)?)|\.warm-[0-9]+)|` +
 	`bundles/block-[0-9]+\.bundle(\.partial)?|ledger/[0-9]{6,}\.arrows)$`)

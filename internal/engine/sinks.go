@@ -2,7 +2,6 @@ package engine
 
 import (
 	"cmp"
-	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -12,7 +11,6 @@ import (
 
 	"github.com/skyledger/skyledger/internal/array"
 	"github.com/skyledger/skyledger/internal/config"
-	"github.com/skyledger/skyledger/internal/format/geometry"
 	"github.com/skyledger/skyledger/internal/format/uvh5"
 	"github.com/skyledger/skyledger/stages"
 	"github.com/skyledger/skyledger/stages/output"
@@ -32,15 +30,33 @@ func writesVisibilities(cfg *config.Config, o *stages.Observation, format string
 
 // beamFiles has no formats where there are no beams to store.
 func beamFiles(cfg *config.Config, o *stages.Observation, a *array.Array) output.BeamFiles {
-	files := output.BeamFiles{Observation: o, Array: a}
+	files := output.BeamFiles{Observation: o, Array: oneScan(a)}
 	if o.Plan.Beamformer != nil {
 		files.Formats, files.Bits = cfg.Output.Beams, cfg.Beamformer.Bits
 	}
 	return files
 }
 
-func knowsFrequencies(o *stages.Observation) bool {
-	return !slices.ContainsFunc(o.Subbands, func(s stages.Subband) bool { return math.IsNaN(s.CentreHz) })
+// oneScan is the geometry of a run whose pointings never change.
+func oneScan(a *array.Array) func(int) *array.Array { return func(int) *array.Array { return a } }
+
+// queueLimit is the bytes that each sink of a live run may queue.
+func queueLimit(cfg *config.Config) int64 { return int64(cfg.Output.QueueMB) * 1e6 }
+
+// queueBytes is the memory of a live run's sinks when their queues are full. It depends on the length of blocks.
+func queueBytes(cfg *config.Config, o *stages.Observation, a *array.Array) (bytes int64) {
+	if writesVisibilities(cfg, o, "arrow") {
+		bytes += output.VisibilityQueueBytes(o, len(o.Subbands), queueLimit(cfg))
+	}
+	if writesVisibilities(cfg, o, "uvh5") {
+		for _, pointing := range output.Geometry(o, a) {
+			bytes += output.VisibilityQueueBytes(o, len(pointing.Subbands), queueLimit(cfg))
+		}
+	}
+	for range beamFiles(cfg, o, a).Formats {
+		bytes += output.BeamQueueBytes(o, queueLimit(cfg))
+	}
+	return bytes
 }
 
 // sinkBytes is the memory that the files' writers keep, beyond output.HeapBytes. Block length has no say in it.
@@ -65,7 +81,7 @@ func checkSinks(cfg *config.Config, o *stages.Observation, a *array.Array) error
 	if len(files.Formats) == 0 {
 		return nil
 	}
-	if !knowsFrequencies(o) {
+	if !output.KnowsFrequencies(o) {
 		return cfg.Errorf("output.beams", "beam files need frequencies: set input.subbands and input.nyquist_zone")
 	}
 	if err := files.Check(); err != nil {
@@ -83,7 +99,7 @@ func checkSinks(cfg *config.Config, o *stages.Observation, a *array.Array) error
 
 func checkUVH5(cfg *config.Config, o *stages.Observation, a *array.Array) error {
 	const key = "output.visibilities"
-	if !knowsFrequencies(o) {
+	if !output.KnowsFrequencies(o) {
 		return cfg.Errorf(key, "UVH5 needs frequencies: set input.subbands and input.nyquist_zone")
 	}
 	var names []string
@@ -99,51 +115,30 @@ func checkUVH5(cfg *config.Config, o *stages.Observation, a *array.Array) error 
 	return nil
 }
 
-// openSinks opens the Arrow file last: no other holds anything before its first write, so a failure leaks nothing.
-func (r *Replay) openSinks() error {
-	cfg, dir, o := r.options.Config, r.options.Out, r.observation
-	if files := beamFiles(cfg, o, r.array); len(files.Formats) > 0 {
-		files.Dir = filepath.Join(dir, beamFolder)
+// openSinks gives the output stage's options their sinks and the size of their queues. scans gives the geometry of
+// any scan so far, to many goroutines at once. The Arrow file is opened last: no other holds anything before its first
+// write, so a failure leaks nothing.
+func openSinks(cfg *config.Config, dir string, scans func(scan int) *array.Array, out *output.Options) error {
+	o := out.Observation
+	out.QueueBytes = queueLimit(cfg)
+	if files := beamFiles(cfg, o, scans(0)); len(files.Formats) > 0 {
+		files.Dir, files.Array = filepath.Join(dir, beamFolder), scans
 		if err := os.MkdirAll(files.Dir, 0o777); err != nil {
 			return err
 		}
-		r.output.Beams = files.Open
+		out.Beams = files.Sinks()
 	}
-	pointings := r.geometry()
+	files := output.VisibilityFiles{Dir: dir, Observation: o, Array: scans, Span: cmp.Or(cfg.Duration, earthSpan),
+		Rotation: output.Rotation{Bytes: int64(cfg.Output.RotateSizeMB) * 1e6, Time: cfg.Output.RotateTime}}
 	if writesVisibilities(cfg, o, "uvh5") {
-		rotation := output.Rotation{Bytes: int64(cfg.Output.RotateSizeMB) * 1e6, Time: cfg.Output.RotateTime}
-		for _, pointing := range pointings {
-			stem := filepath.Join(dir, visibilitiesStem)
-			if len(r.array.Pointings) > 1 {
-				stem += "-" + pointing.Header.Pointing
-			}
-			r.output.Visibilities = append(r.output.Visibilities, output.NewUVH5Sink(stem, pointing, rotation))
-		}
+		out.Visibilities = files.UVH5()
 	}
 	if !writesVisibilities(cfg, o, "arrow") {
 		return nil
 	}
-	if r.array.Located && len(pointings) > 0 {
-		if err := geometry.Write(filepath.Join(dir, geometry.FileName), pointings); err != nil {
-			return err
-		}
-	}
-	sink, err := output.NewArrowSink(filepath.Join(dir, visibilitiesStem+".arrows"), o)
+	sink, err := files.Arrow()
 	if err == nil {
-		r.output.Visibilities = append(r.output.Visibilities, sink)
+		out.Visibilities = append(out.Visibilities, sink)
 	}
 	return err
-}
-
-// geometry describes the visibilities, if there are any of known frequency, without decades of Earth orientation.
-func (r *Replay) geometry() []geometry.Pointing {
-	o, trimmed := r.observation, *r.array
-	if !o.Plan.Correlates() || !knowsFrequencies(o) {
-		return nil
-	}
-	start := r.ingest.Start()
-	// The centre of a last, partial integration can lie after the end.
-	span := cmp.Or(r.options.Config.Duration, earthSpan) + o.Rate.Duration(o.Timeline.IntegrationSamples())
-	trimmed.Earth = trimmed.Earth.Trim(start, start.Add(span))
-	return output.Geometry(o, &trimmed)
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/skyledger/skyledger/internal/format/uvh5"
 )
 
-// fromUVH5 groups a folder's UVH5 files by pointing, and orders them by time. Both come from their contents:
+// fromUVH5 groups a folder's UVH5 files by pointing and scan, and orders them by time. All come from their contents:
 // names stop sorting once their numbers grow a digit.
 func fromUVH5(dir string) (all []series, err error) {
 	paths, err := filesIn(dir, stem, ".uvh5")
@@ -24,7 +24,7 @@ func fromUVH5(dir string) (all []series, err error) {
 		if err != nil {
 			return nil, err
 		}
-		i := slices.IndexFunc(all, func(s series) bool { return s.header.Pointing == h.Pointing })
+		i := slices.IndexFunc(all, func(s series) bool { return s.is(h) })
 		if i < 0 {
 			i, all = len(all), append(all, series{header: h})
 		} else if !reflect.DeepEqual(h, all[i].header) {

@@ -20,11 +20,15 @@ const stem = "visibilities"
 // integrations come in order of time, and end after an error.
 type integrations = iter.Seq2[uv.Integration, error]
 
-// series is the visibilities of one pointing.
+// series is the visibilities of one pointing in one scan.
 type series struct {
 	header uv.Header
 	paths  []string
 	read   integrations
+}
+
+func (s series) is(h uv.Header) bool {
+	return s.header.Pointing == h.Pointing && s.header.Scan == h.Scan
 }
 
 func visibilityJobs(ctx context.Context, o Options) (jobs []job, err error) {
@@ -36,21 +40,30 @@ func visibilityJobs(ctx context.Context, o Options) (jobs []job, err error) {
 		return nil, err
 	}
 	var names []string
-	for _, s := range all {
+	several := slices.ContainsFunc(all, func(s series) bool { return s.header.Pointing != all[0].header.Pointing })
+	for i, s := range all {
 		name := s.header.Pointing
-		if slices.Contains(names, name) || strings.ContainsAny(name, "/\x00") {
+		twice := slices.ContainsFunc(all[:i], func(other series) bool { return other.is(s.header) })
+		if twice || strings.ContainsAny(name, "/\x00") {
 			return nil, fmt.Errorf("the run in %q is damaged: %q cannot name a pointing's file", o.Dir, name)
 		}
-		if names = append(names, name); o.Pointing != "" && o.Pointing != name {
+		if !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+		if o.Pointing != "" && o.Pointing != name {
 			continue
 		}
 		if err := s.check(o.Format); err != nil {
 			return nil, fmt.Errorf("cannot export %q: %w", s.paths[0], err)
 		}
-		file := stem + "." + o.Format
-		if len(all) > 1 {
-			file = stem + "-" + name + "." + o.Format
+		file := stem
+		if several {
+			file += "-" + name
 		}
+		if s.header.Scan > 0 {
+			file += fmt.Sprintf(".scan%04d", s.header.Scan)
+		}
+		file += "." + o.Format
 		jobs = append(jobs, job{file, s.paths, func(path string) error { return s.write(ctx, o, path) }})
 	}
 	if len(jobs) == 0 {

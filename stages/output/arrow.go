@@ -1,26 +1,37 @@
 package output
 
 import (
+	"path/filepath"
+	"slices"
+
 	"github.com/skyledger/skyledger/internal/format/arrowvis"
+	"github.com/skyledger/skyledger/internal/format/geometry"
 	"github.com/skyledger/skyledger/stages"
 )
 
-type arrowSink struct {
+type arrowWriter struct {
+	files         VisibilityFiles
 	writer        *arrowvis.Writer
 	frequenciesHz []float64
+
+	described bool            // it keeps a geometry file
+	scans     []geometry.Scan // in that file
+	scan      int             // the last of them
+	written   int64           // integrations
 }
 
-// NewArrowSink starts an Arrow IPC stream of visibilities, as in docs/formats.md. It replaces any file at path.
-func NewArrowSink(path string, o *stages.Observation) (VisibilitySink, error) {
-	writer, err := arrowvis.Create(path, arrowHeader(o))
+// Arrow starts an Arrow IPC stream, replacing any other. Its geometry goes beside it, where that is known.
+func (f VisibilityFiles) Arrow() (VisibilitySink, error) {
+	name, o := visibilitiesStem+".arrows", f.Observation
+	writer, err := arrowvis.Create(filepath.Join(f.Dir, name), arrowHeader(o))
 	if err != nil {
-		return nil, err
+		return VisibilitySink{}, err
 	}
-	sink := &arrowSink{writer: writer}
+	w := &arrowWriter{files: f, writer: writer, described: f.Array(0).Located && KnowsFrequencies(o)}
 	for _, subband := range o.Subbands {
-		sink.frequenciesHz = append(sink.frequenciesHz, subband.CentreHz)
+		w.frequenciesHz = append(w.frequenciesHz, subband.CentreHz)
 	}
-	return sink, nil
+	return VisibilitySink{Name: name, Format: "arrow", Writer: w}, nil
 }
 
 func arrowHeader(o *stages.Observation) arrowvis.Header {
@@ -35,10 +46,31 @@ func arrowHeader(o *stages.Observation) arrowvis.Header {
 	}
 }
 
-func (s *arrowSink) Write(in *Integration) error {
-	return s.writer.Write(arrowvis.Integration{
-		Time: in.Centre, FrequenciesHz: s.frequenciesHz, Vis: in.means, Weights: in.Weights,
+func (w *arrowWriter) Write(in *Integration) error {
+	if err := w.describe(in); err != nil {
+		return err
+	}
+	err := w.writer.Write(arrowvis.Integration{
+		Time: in.Centre, FrequenciesHz: w.frequenciesHz, Vis: in.means, Weights: in.Weights,
 	})
+	if err == nil {
+		w.written++
+	}
+	return err
 }
 
-func (s *arrowSink) Close() error { return s.writer.Close() }
+// describe stores a scan's geometry ahead of its first rows, so that they are never read with another's.
+func (w *arrowWriter) describe(in *Integration) error {
+	if !w.described || w.scans != nil && in.Scan == w.scan {
+		return nil
+	}
+	scans := slices.DeleteFunc(slices.Clone(w.scans), func(s geometry.Scan) bool { return s.First == w.written })
+	scans = append(scans, geometry.Scan{First: w.written, Pointings: w.files.geometry(in)}.Sharing(scans))
+	if err := geometry.Write(filepath.Join(w.files.Dir, geometry.FileName), scans); err != nil {
+		return err
+	}
+	w.scans, w.scan = scans, in.Scan
+	return nil
+}
+
+func (w *arrowWriter) Close() error { return w.writer.Close() }

@@ -2,6 +2,7 @@ package output
 
 import (
 	"fmt"
+	"os"
 	"path/filepath"
 	"time"
 
@@ -23,13 +24,15 @@ type beamFormat struct {
 	create      func(string, beam.Header) (beam.Writer, error)
 }
 
-// BeamFiles stores an observation's beams in a folder, which must exist by the first call of Open.
+// BeamFiles stores an observation's beams in a folder, which must exist by the first write.
 type BeamFiles struct {
 	Dir         string
 	Observation *stages.Observation
-	Array       *array.Array
 	Formats     []string // filterbank, dada or arrow
 	Bits        int      // of filterbanks
+
+	// Array gives the geometry of any scan so far, to many goroutines at once. Scans differ only in directions.
+	Array func(scan int) *array.Array
 }
 
 func (b BeamFiles) format(name string) beamFormat {
@@ -49,7 +52,8 @@ func (b BeamFiles) format(name string) beamFormat {
 
 // header describes a part of a beam. Angles that cannot be known stay 0.
 func (b BeamFiles) header(part BeamPart, format beamFormat) beam.Header {
-	o, f, pointing := b.Observation, b.Observation.Plan.Beamformer, b.Array.Pointings[part.Pointing]
+	a := b.Array(part.Scan)
+	o, f, pointing := b.Observation, b.Observation.Plan.Beamformer, a.Pointings[part.Pointing]
 	h := beam.Header{
 		Name: pointing.Beams[part.Beam].Name, Telescope: o.Telescope, Observation: o.Name, Kind: string(f.Stokes),
 		Start: part.Start, SampleSeconds: float64(f.SampleLength()) / o.Rate.Hz(),
@@ -59,17 +63,17 @@ func (b BeamFiles) header(part BeamPart, format beamFormat) beam.Header {
 	for _, subband := range pointing.Subbands {
 		h.SubbandCentresHz = append(h.SubbandCentresHz, o.Subbands[subband].CentreHz)
 	}
-	d, site := pointing.Beams[part.Beam].Direction, b.Array.Reference
+	d, site := pointing.Beams[part.Beam].Direction, a.Reference
 	switch sited := sky.OnEarth(site) == nil; {
 	case d == nil:
 	case d.Horizontal:
 		if h.Azimuth, h.Elevation = d.Lon, d.Lat; sited {
-			icrs := b.Array.Earth.At(part.Start).ICRS(*d, site)
+			icrs := a.Earth.At(part.Start).ICRS(*d, site)
 			h.RA, h.Dec = icrs.Lon, icrs.Lat
 		}
 	default:
 		if h.RA, h.Dec = d.Lon, d.Lat; sited {
-			h.Azimuth, h.Elevation = b.Array.Earth.At(part.Start).Horizon(*d, site)
+			h.Azimuth, h.Elevation = a.Earth.At(part.Start).Horizon(*d, site)
 		}
 	}
 	return h
@@ -77,7 +81,7 @@ func (b BeamFiles) header(part BeamPart, format beamFormat) beam.Header {
 
 // each visits every format of every beam, at a start that any format takes.
 func (b BeamFiles) each(visit func(beam.Header, beamFormat)) {
-	for i, pointing := range b.Array.Pointings {
+	for i, pointing := range b.Array(0).Pointings {
 		for index := 0; index < len(pointing.Beams) && len(pointing.Subbands) > 0; index++ {
 			for _, name := range b.Formats {
 				format := b.format(name)
@@ -109,16 +113,51 @@ func (b BeamFiles) Needs() (heapBytes int64, descriptors int) {
 	return heapBytes, descriptors
 }
 
-// Open is an OpenBeam.
-func (b BeamFiles) Open(part BeamPart) (writers []beam.Writer, err error) {
+// Sinks gives one for each format.
+func (b BeamFiles) Sinks() (sinks []BeamSink) {
 	for _, name := range b.Formats {
-		format := b.format(name)
-		h := b.header(part, format)
-		writer, err := format.create(filepath.Join(b.Dir, partName(h.Name, part.Number)+format.suffix), h)
-		if err != nil {
-			return writers, fmt.Errorf("beam %q: %w", h.Name, err)
-		}
-		writers = append(writers, writer)
+		sinks = append(sinks, BeamSink{name, func(part BeamPart) (beam.Writer, error) { return b.open(part, name) }})
 	}
-	return writers, nil
+	return sinks
+}
+
+func (b BeamFiles) open(part BeamPart, name string) (beam.Writer, error) {
+	format := b.format(name)
+	h := b.header(part, format)
+	path := filepath.Join(b.Dir, partName(h.Name, part.Number)+format.suffix)
+	file := &beamFile{unused: []string{path}}
+	if name != "arrow" {
+		file.unused = append(file.unused, beam.MaskPath(path), sigproc.ScalePath(path))
+	}
+	var err error
+	if file.Writer, err = format.create(path, h); err != nil {
+		file.discard()
+		return nil, fmt.Errorf("beam %q: %w", h.Name, err)
+	}
+	return file, nil
+}
+
+// beamFile leaves nothing behind unless it has stored a chunk, so that trying a full disk makes no empty files.
+type beamFile struct {
+	beam.Writer
+	unused []string // its paths, until then
+}
+
+func (f *beamFile) Write(c beam.Chunk) error {
+	err := f.Writer.Write(c)
+	if err == nil {
+		f.unused = nil
+	}
+	return err
+}
+
+func (f *beamFile) Close() error {
+	defer f.discard()
+	return f.Writer.Close()
+}
+
+func (f *beamFile) discard() {
+	for _, path := range f.unused {
+		_ = os.Remove(path) // it may never have been made
+	}
 }

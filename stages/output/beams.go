@@ -8,96 +8,135 @@ import (
 	"github.com/skyledger/skyledger/stages"
 )
 
-// BeamPart is a stretch of one beam with no gap in time.
+// BeamPart is a stretch of one beam, within one scan and with no gap in time.
 type BeamPart struct {
 	Pointing, Beam int       // Beam counts within the pointing, in the kernels' order
-	Number         int       // from 0
+	Number         int       // from 0; a part that took no chunk leaves its number to the next
 	Start          time.Time // the leading edge of its first sample
+	Scan           int
 }
 
-// OpenBeam creates the writers of a part. It is called from many goroutines at once. The stage closes whatever it
-// returns, even with an error.
-type OpenBeam func(BeamPart) ([]beam.Writer, error)
+// BeamSink is one output of all beams.
+type BeamSink struct {
+	Format string
+	// Open creates the writer of a part. It is called from many goroutines at once.
+	Open func(BeamPart) (beam.Writer, error)
+}
 
-// track is one beam's writers.
+// track is one beam of one sink.
 type track struct {
 	pointing, index int
 	subbands        []beam.Subband
-	writers         []beam.Writer
-	err             error // once set, the beam is written no more
+
+	writer      beam.Writer // nil between parts
+	parts       int         // that hold something
+	scan        int
+	start, next int64 // the part's first sample, and the one that is due
+	err         error // of the latest write
 }
 
-// beamWriter hands each joined step to every beam.
-type beamWriter struct {
-	*joiner
-	rate   stages.Rate
-	open   OpenBeam
-	tracks []track
-
-	parts       int   // begun so far
-	inPart      bool  // the latest has not been closed
-	start, next int64 // its first sample, and the one that is due
+// beamStore hands each joined step to every beam. Each beam fails and resumes on its own.
+type beamStore struct {
+	observation *stages.Observation
+	open        func(BeamPart) (beam.Writer, error)
+	tracks      []track
 }
 
-func newBeamWriter(o *stages.Observation, open OpenBeam) *beamWriter {
-	w := &beamWriter{joiner: newJoiner(o), rate: o.Rate, open: open}
-	for pointing, places := range w.places {
-		for index := 0; index < o.Plan.Beamformer.Count(pointing) && len(places) > 0 && open != nil; index++ {
+func newBeamStore(o *stages.Observation, j *joiner, sink BeamSink) *beamStore {
+	s := &beamStore{observation: o, open: sink.Open}
+	for pointing, places := range j.places {
+		for index := 0; index < o.Plan.Beamformer.Count(pointing) && len(places) > 0; index++ {
 			subbands := make([]beam.Subband, len(places))
-			w.tracks = append(w.tracks, track{pointing: pointing, index: index, subbands: subbands})
+			s.tracks = append(s.tracks, track{pointing: pointing, index: index, subbands: subbands})
 		}
 	}
-	return w
+	return s
 }
 
-// flush writes the step that has been gathered. One that does not follow the last begins a new part.
-func (w *beamWriter) flush() error {
-	defer w.reset()
-	if w.samples == 0 {
-		return nil
+func beamQueue(o *stages.Observation, queueBytes int64) (items int, itemBytes int64) {
+	itemBytes = joinerBytes(o)
+	return queueItems(queueBytes, itemBytes, o.Rate.Duration(o.Timeline.MaxStepSamples())), itemBytes
+}
+
+// BeamQueueBytes is the memory of a full queue, for one sink of beams.
+func BeamQueueBytes(o *stages.Observation, queueBytes int64) int64 {
+	items, itemBytes := beamQueue(o, queueBytes)
+	return int64(items) * itemBytes
+}
+
+func (s *beamStore) extent(j *joiner) extent {
+	length := int64(j.plan.Beamformer.SampleLength())
+	e := extent{first: j.first * length, samples: int64(j.samples) * length}
+	for i := range s.tracks {
+		e.weight += j.weight(s.tracks[i].pointing, s.tracks[i].index)
 	}
-	if !w.inPart || w.first != w.next {
-		w.begin()
+	return e
+}
+
+func (s *beamStore) keep(buffer, j *joiner) *joiner {
+	if buffer == nil {
+		buffer = newJoiner(s.observation)
 	}
-	w.next = w.first + int64(w.samples)
-	return w.each(func(t *track) {
-		w.gather(t.subbands, t.pointing, t.index)
-		for i := 0; i < len(t.writers) && t.err == nil; i++ {
-			t.err = t.writers[i].Write(beam.Chunk{First: w.first - w.start, Samples: w.samples, Subbands: t.subbands})
-		}
-	})
+	buffer.copy(j)
+	return buffer
 }
 
-// begin opens the next part. Errors stay in the tracks.
-func (w *beamWriter) begin() {
-	_ = w.close()
-	start := w.rate.Time(w.origin + w.first*int64(w.plan.Beamformer.SampleLength()))
-	_ = w.each(func(t *track) {
-		if t.err == nil {
-			t.writers, t.err = w.open(BeamPart{t.pointing, t.index, w.parts, start})
+func (s *beamStore) write(j *joiner, retry bool) (lost int64, err error) {
+	s.each(func(t *track) {
+		if t.err == nil || retry {
+			t.err = s.append(t, j)
 		}
 	})
-	w.parts, w.inPart, w.start = w.parts+1, true, w.first
-}
-
-// close ends the part, if one is open.
-func (w *beamWriter) close() error {
-	w.inPart = false
-	return w.each(func(t *track) {
-		for _, writer := range t.writers {
-			t.err = cmp.Or(t.err, writer.Close())
-		}
-		t.writers = nil
-	})
-}
-
-// each works on all beams in parallel, and returns the error of the first that has ever had one.
-func (w *beamWriter) each(work func(*track)) error {
-	inParallel(len(w.tracks), len(w.tracks), func(i int) { work(&w.tracks[i]) })
-	for _, t := range w.tracks {
+	for _, t := range s.tracks {
 		if t.err != nil {
-			return t.err
+			lost, err = lost+j.weight(t.pointing, t.index), cmp.Or(err, t.err)
 		}
+	}
+	return lost, err
+}
+
+// append writes a step, in a new part unless it follows the last within a scan.
+func (s *beamStore) append(t *track, j *joiner) error {
+	if j.first != t.next || j.scan != t.scan {
+		if err := t.end(); err != nil {
+			return err
+		}
+	}
+	fresh := t.writer == nil
+	if fresh {
+		start := s.observation.Rate.Time(j.origin + j.first*int64(j.plan.Beamformer.SampleLength()))
+		writer, err := s.open(BeamPart{t.pointing, t.index, t.parts, start, j.scan})
+		if err != nil {
+			return err
+		}
+		t.writer, t.scan, t.start = writer, j.scan, j.first
+	}
+	j.gather(t.subbands, t.pointing, t.index)
+	if err := t.writer.Write(beam.Chunk{First: j.first - t.start, Samples: j.samples, Subbands: t.subbands}); err != nil {
+		return cmp.Or(err, t.end())
+	}
+	if t.next = j.first + int64(j.samples); fresh {
+		t.parts++
 	}
 	return nil
+}
+
+func (t *track) end() error {
+	writer := t.writer
+	if t.writer = nil; writer == nil {
+		return nil
+	}
+	return writer.Close()
+}
+
+func (s *beamStore) close() (err error) {
+	s.each(func(t *track) { t.err = t.end() })
+	for _, t := range s.tracks {
+		err = cmp.Or(err, t.err)
+	}
+	return err
+}
+
+func (s *beamStore) each(work func(*track)) {
+	inParallel(len(s.tracks), len(s.tracks), func(i int) { work(&s.tracks[i]) })
 }

@@ -32,13 +32,13 @@ func newBeamRig(stepSpectra int64, average int, stokes kernels.Stokes) *beamRig 
 		Stokes: stokes, Average: average, Stations: []int{0, 2},
 		Beams: []kernels.Beams{{Coherent: 3}, {Coherent: 1, Incoherent: true, FlysEye: true}},
 	}
-	r.beams = func(part BeamPart) ([]beam.Writer, error) {
+	r.beams = []BeamSink{{"tape", func(part BeamPart) (beam.Writer, error) {
 		r.mutex.Lock()
 		defer r.mutex.Unlock()
 		t := &tape{rig: r, start: part.Start, values: map[[4]int]float32{}, weights: map[[2]int]float32{}}
 		r.tapes[[3]int{part.Pointing, part.Beam, part.Number}] = t
-		return []beam.Writer{t}, nil
-	}
+		return t, nil
+	}}}
 	return r
 }
 
@@ -230,7 +230,7 @@ func TestEachPointingHasItsOwnBaselineCounts(t *testing.T) {
 			r.step(step, 1, flagging.Done, flagging.Done)
 		}
 		var lacks int64
-		err := r.run(t, sinkFunc(func(in *Integration) {
+		err := r.run(t, fake(sinkFunc(func(in *Integration) {
 			weights := make([]float32, 6*4)
 			for subband, pointing := range []int{1, 1, 0} {
 				in.Weights(subband, weights)
@@ -250,7 +250,7 @@ func TestEachPointingHasItsOwnBaselineCounts(t *testing.T) {
 					lacks += 4 * (30 - int64(count))
 				}
 			}
-		}))
+		})))
 		if expected, lost := r.total("visibilities"); err != nil || expected != 3*6*4*30 || lost != lacks || lost == 0 {
 			t.Errorf("the ledger loses %d of %d, not %d: %v", lost, expected, lacks, err)
 		}
@@ -276,8 +276,12 @@ func TestAfterABeamFailsItsFilesAreClosedAndItsWeightIsLost(t *testing.T) {
 	if err := r.run(t); !errors.Is(err, r.err) || len(r.failures) != 1 || r.tapes[[3]int{0, 2, 0}].closed != 1 {
 		t.Errorf("%v, with failures %v", err, r.failures)
 	}
-	if w := r.records[2].Weights; w[0].Lost == w[0].Expected || w[1].Lost != w[1].Expected {
-		t.Errorf("after the failure: %+v", w)
+	var good int64
+	for _, record := range r.records[:4] {
+		good += record.Weights[1].Expected - record.Weights[1].Lost
+	}
+	if l := r.losses; len(l) != 1 || l[0].Product != "beams" || l[0].Samples != 240 || l[0].Weight != good {
+		t.Errorf("the losses %+v, of %d", l, good)
 	}
 	if w := r.records[4].Weights[1]; w.Lost != math.MaxInt64 {
 		t.Errorf("the weight of a huge gap does not saturate: %+v", w)

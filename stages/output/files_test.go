@@ -43,8 +43,8 @@ func located() (*beamRig, *array.Array) {
 
 func TestBeamFilesStartAfreshAfterAGapAndSayWhereTheyLook(t *testing.T) {
 	r, a := located()
-	files := BeamFiles{t.TempDir(), r.Observation, a, []string{"filterbank", "arrow"}, 32}
-	if r.beams = files.Open; files.Check() != nil || r.run(t) != nil {
+	files := BeamFiles{t.TempDir(), r.Observation, []string{"filterbank", "arrow"}, 32, fixed(a)}
+	if r.beams = files.Sinks(); files.Check() != nil || r.run(t) != nil {
 		t.Fatal(files.Check(), r.failures)
 	}
 	for name, want := range map[string][2]int64{"d.fil": {0, 60}, "d.0001.fil": {840, 24}} {
@@ -72,11 +72,11 @@ func TestBeamFilesStartAfreshAfterAGapAndSayWhereTheyLook(t *testing.T) {
 func TestWhatABeamFormatWouldRefuseIsRefusedBeforehand(t *testing.T) {
 	for want, spoil := range map[string]func(*BeamFiles){
 		"whole number of subbands": func(b *BeamFiles) { b.Observation.Subbands[1].CentreHz += 300 },
-		"later file":               func(b *BeamFiles) { b.Array.Pointings[1].Beams[0].Name = "Pole.0001" },
+		"later file":               func(b *BeamFiles) { b.Array(0).Pointings[1].Beams[0].Name = "Pole.0001" },
 		"XY":                       func(b *BeamFiles) { b.Formats = []string{"dada"} },
 	} {
 		r, a := located()
-		files := BeamFiles{"", r.Observation, a, []string{"filterbank"}, 8}
+		files := BeamFiles{"", r.Observation, []string{"filterbank"}, 8, fixed(a)}
 		if spoil(&files); files.Check() == nil || !strings.Contains(files.Check().Error(), want) {
 			t.Errorf("%s: %v", want, files.Check())
 		}
@@ -86,15 +86,16 @@ func TestWhatABeamFormatWouldRefuseIsRefusedBeforehand(t *testing.T) {
 func TestUVH5RotatesBetweenIntegrationsAndLosesNone(t *testing.T) {
 	write := func(rotation Rotation) (integrations []int, largest int64) {
 		r, a := located()
-		stem := filepath.Join(t.TempDir(), "v")
+		files := VisibilityFiles{Dir: t.TempDir(), Observation: r.Observation, Array: fixed(a), Rotation: rotation}
+		stem := filepath.Join(files.Dir, "visibilities-p")
 		r.beams = nil
 		var seen []*Integration
 		keep := sinkFunc(func(in *Integration) {
-			kept := Integration{Centre: in.Centre, means: slices.Clone(in.means)}
+			kept := Integration{Centre: in.Centre, rows: [][]float32{2: slices.Clone(in.Means(2))}}
 			kept.counts = [][]int64{2: slices.Clone(in.counts[2])}
 			seen = append(seen, &kept)
 		})
-		if err := r.run(t, keep, NewUVH5Sink(stem, Geometry(r.Observation, a)[0], rotation)); err != nil {
+		if err := r.run(t, fake(keep), files.UVH5()[0]); err != nil {
 			t.Fatal(err)
 		}
 		paths, _ := filepath.Glob(stem + "*")

@@ -6,13 +6,16 @@ import "time"
 // in the observation's list.
 type Integration struct {
 	Index  int64
+	Scan   int
 	Centre time.Time // of the full integration, even if only part of it was observed
 
 	// It was observed over the samples [From, To), counted from the observation's start.
 	From, To int64
 
-	means       []float32 // [subband][baseline][channel][product][re, im]
-	counts      [][]int64 // [subband][baseline]: valid spectra; shared within a lane and pointing
+	origin      int64
+	means       []float32   // [subband][baseline][channel][product][re, im]; in a queue, only its sink's subbands
+	rows        [][]float32 // [subband]: its part of means
+	counts      [][]int64   // [subband][baseline]: valid spectra; shared within a lane and pointing
 	channels    int
 	fullSpectra int64
 }
@@ -21,7 +24,7 @@ type Integration struct {
 func (in *Integration) Subbands() int { return len(in.counts) }
 
 // Means is a subband's visibilities, [baseline][channel][product][re, im]. They are 0 where the weight is.
-func (in *Integration) Means(subband int) []float32 { return row(in.means, subband, in.Subbands()) }
+func (in *Integration) Means(subband int) []float32 { return in.rows[subband] }
 
 // Weights fills dst with a subband's weights, [baseline][channel]: the spectra in each mean, over those in a
 // full integration.

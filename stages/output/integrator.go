@@ -19,7 +19,6 @@ type integrator struct {
 	summed      []bool      // [lane]: it has had visibilities, so its sums are of this integration
 	valid       []int       // [station], scratch
 
-	origin   int64
 	open     bool // a block has come since finish
 	observed bool // one of those was not skipped and spans a whole spectrum
 }
@@ -46,6 +45,9 @@ func newIntegrator(o *stages.Observation) *integrator {
 		summed: make([]bool, len(o.Lanes)),
 		valid:  make([]int, o.Plan.Stations),
 	}
+	for subband := range o.Subbands {
+		g.result.rows = append(g.result.rows, row(g.result.means, subband, len(o.Subbands)))
+	}
 	if o.Timeline.IntegrationSteps > 1 {
 		g.sums = make([]float64, len(g.result.means))
 	}
@@ -64,7 +66,11 @@ func newIntegrator(o *stages.Observation) *integrator {
 
 // check refuses a product whose sums or masks have the wrong shape.
 func (g *integrator) check(p *stages.Product) error {
-	o, lane := g.observation, p.Record.Lane
+	o, lane, r := g.observation, p.Record.Lane, &g.result
+	if g.observed && o.Timeline.Integration(p.Step) == r.Index && p.Record.Outcome == flagging.Done &&
+		(p.Scan != r.Scan || p.Origin != r.origin) {
+		return fmt.Errorf("scan %d begins inside integration %d", p.Scan, r.Index)
+	}
 	if p.Record.Outcome != flagging.Done || p.Correlated.Count == 0 {
 		return nil
 	}
@@ -111,7 +117,7 @@ func (g *integrator) add(p *stages.Product) (good []int64) {
 func (g *integrator) extend(p *stages.Product) {
 	timeline, r := g.observation.Timeline, &g.result
 	if !g.open {
-		g.open, g.origin = true, p.Origin
+		g.open = true
 		r.Index, r.From, r.To = timeline.Integration(p.Step), timeline.First(p.Step), timeline.First(p.Step)
 		clear(g.summed)
 		for _, pointings := range g.counts {
@@ -119,6 +125,9 @@ func (g *integrator) extend(p *stages.Product) {
 				clear(counts)
 			}
 		}
+	}
+	if !g.observed { // a gap may have begun in an earlier scan
+		r.origin, r.Scan = p.Origin, p.Scan
 	}
 	r.To = max(r.To, min(timeline.First(p.Step)+p.Record.Samples, (r.Index+1)*timeline.IntegrationSamples()))
 	g.observed = g.observed || p.Record.Outcome != flagging.Skipped && p.Record.Samples >= timeline.Stride
@@ -132,7 +141,7 @@ func (g *integrator) finish() *Integration {
 		return nil
 	}
 	length := g.observation.Timeline.IntegrationSamples()
-	r.Centre = g.observation.Rate.Centre(g.origin+r.Index*length, g.origin+(r.Index+1)*length)
+	r.Centre = g.observation.Rate.Centre(r.origin+r.Index*length, r.origin+(r.Index+1)*length)
 	for lane, summed := range g.summed {
 		switch {
 		case !summed:

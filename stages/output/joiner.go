@@ -23,6 +23,7 @@ type joinedLane struct {
 	data []float32 // as kernels.Block.Beams
 	// weights is [pointing], nil for those of other lanes, and then [all stations, each fly's eye][sample], flat.
 	weights [][]float32
+	good    [][]int64 // [pointing][all stations, each fly's eye]: valid spectra
 }
 
 // joiner gathers the lanes of one step, so that no product is held while its neighbours are awaited.
@@ -32,6 +33,7 @@ type joiner struct {
 	places [][]place // [pointing][its subbands, by rising position]
 
 	origin, step int64
+	scan         int
 	first        int64 // the step's first beam sample
 	samples      int   // 0 while there is nothing to write
 }
@@ -42,6 +44,11 @@ func weightRows(f *kernels.Beamformer, pointing int) int {
 		return 1 + len(f.Stations)
 	}
 	return 1
+}
+
+// weightRow is the set that one beam uses. The fly's eyes come last.
+func weightRow(f *kernels.Beamformer, pointing, index int) int {
+	return max(0, index-f.Count(pointing)+weightRows(f, pointing))
 }
 
 func joinerBytes(o *stages.Observation) (bytes int64) {
@@ -64,6 +71,7 @@ func newJoiner(o *stages.Observation) *joiner {
 		l := joinedLane{
 			data:    make([]float32, plan.BeamFloats(lane, len(subbands), f.Bank.MaxSpectra)),
 			weights: make([][]float32, plan.PointingCount()),
+			good:    make([][]int64, plan.PointingCount()),
 		}
 		before := 0
 		for i, subband := range subbands {
@@ -72,6 +80,7 @@ func newJoiner(o *stages.Observation) *joiner {
 			before += f.Count(pointing)
 			if l.weights[pointing] == nil {
 				l.weights[pointing] = make([]float32, weightRows(f, pointing)*f.Bank.MaxSpectra/f.Average)
+				l.good[pointing] = make([]int64, weightRows(f, pointing))
 			}
 		}
 		j.lanes = append(j.lanes, l)
@@ -105,7 +114,7 @@ func (j *joiner) check(p *stages.Product) error {
 func (j *joiner) add(p *stages.Product) (good []int64) {
 	s, f := p.Beamformed, j.plan.Beamformer
 	j.origin, j.step, j.first, j.samples = p.Origin, p.Step, s.First/int64(f.Average), s.Count/f.Average
-	good = make([]int64, j.plan.PointingCount())
+	j.scan, good = p.Scan, make([]int64, j.plan.PointingCount())
 	if p.Record.Outcome != flagging.Done || j.samples == 0 {
 		return good
 	}
@@ -118,9 +127,11 @@ func (j *joiner) add(p *stages.Product) (good []int64) {
 		}
 		counts := j.plan.ValidStations(s, pointing)
 		good[pointing] = j.weigh(weights, len(f.Stations), func(i int) int32 { return counts[i] })
+		lane.good[pointing][0] = good[pointing]
 		for row, station := range f.Stations[:weightRows(f, pointing)-1] {
 			valid := s.Valid[pointing*j.plan.Stations+station]
-			j.weigh(weights[(1+row)*j.samples:], 1, func(i int) int32 { return int32(valid[i/64] >> (i % 64) & 1) })
+			lane.good[pointing][1+row] = j.weigh(weights[(1+row)*j.samples:], 1,
+				func(i int) int32 { return int32(valid[i/64] >> (i % 64) & 1) })
 		}
 	}
 	return good
@@ -144,7 +155,7 @@ func (j *joiner) weigh(weights []float32, stations int, valid func(spectrum int)
 func (j *joiner) gather(subbands []beam.Subband, pointing, index int) {
 	f := j.plan.Beamformer
 	values := f.Bank.Channels * j.samples * j.plan.BeamComponents()
-	row := max(0, index-f.Count(pointing)+weightRows(f, pointing)) // the fly's eyes come last
+	row := weightRow(f, pointing, index)
 	for i, at := range j.places[pointing] {
 		subbands[i] = beam.Subband{}
 		if lane := j.lanes[at.lane]; lane.done {
@@ -152,6 +163,33 @@ func (j *joiner) gather(subbands []beam.Subband, pointing, index int) {
 			subbands[i].Weights = slices.Clip(lane.weights[pointing][row*j.samples:][:j.samples])
 		}
 	}
+}
+
+// weight is one beam's share of the step, in the ledger's unit.
+func (j *joiner) weight(pointing, index int) (total int64) {
+	f := j.plan.Beamformer
+	for _, at := range j.places[pointing] {
+		if lane := &j.lanes[at.lane]; lane.done {
+			total += lane.good[pointing][weightRow(f, pointing, index)]
+		}
+	}
+	return total * int64(f.Bank.Channels)
+}
+
+// copy takes another's step.
+func (j *joiner) copy(from *joiner) {
+	j.origin, j.step, j.scan, j.first, j.samples = from.origin, from.step, from.scan, from.first, from.samples
+	inParallel(len(j.lanes), len(j.lanes)*len(j.lanes[0].data)/parallelFloats, func(i int) {
+		dst, src := &j.lanes[i], &from.lanes[i]
+		if dst.done = src.done; !src.done {
+			return
+		}
+		copy(dst.data, src.data)
+		for pointing := range src.weights {
+			copy(dst.weights[pointing], src.weights[pointing])
+			copy(dst.good[pointing], src.good[pointing])
+		}
+	})
 }
 
 // reset forgets the step.

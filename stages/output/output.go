@@ -1,36 +1,45 @@
 // Package output is the pipeline's last stage.
 //
 // In: one product for each block, in order. Out: a ledger record for each product, each integration to every
-// sink, and each time step to every beam's writers. It never drops: a slow sink holds up the channel. All its large
-// buffers are made at start.
+// visibility sink, and each time step to every beam sink. In a replay, a slow sink holds up the channel, and one that
+// fails ends the run. In a live run each sink has a goroutine and a bounded queue: what does not fit is dropped, and
+// one that fails is tried again. Either way, what a sink lacks is recorded as a loss.
 package output
 
 import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
+
+	"go.uber.org/zap"
 
 	"github.com/skyledger/skyledger/flagging"
 	"github.com/skyledger/skyledger/stages"
 )
 
-// VisibilitySink stores integrations. After an error from Write, it is only closed.
-type VisibilitySink interface {
-	// Write must not change the integration, or use it after returning.
-	Write(*Integration) error
-	Close() error
+// Ledger must be safe for concurrent use, and in a live run must not wait.
+type Ledger interface {
+	Block(flagging.Block) error
+	Loss(flagging.Loss) error
+	Event(flagging.Event) error
 }
 
 // Options configures the stage.
 type Options struct {
 	Observation  *stages.Observation
-	Ledger       interface{ Block(flagging.Block) error }
+	Ledger       Ledger
 	Visibilities []VisibilitySink
-	Beams        OpenBeam // if nil, beams are only accounted for
+	Beams        []BeamSink // without any, beams are only accounted for
+
+	Live       bool
+	QueueBytes int64       // of each sink in a live run; a queue holds at least one item
+	Log        *zap.Logger // for the events output_failed and output_resumed, and summaries of losses; may be nil
+
+	// Integrated, if set, sees each integration before the sinks. It must be quick, and neither change nor keep it.
+	Integrated func(*Integration)
 
 	// Failed, if set, hears of the first error as it happens. Run goes on until its input is closed, so this is
-	// where to stop the stages upstream.
+	// where to stop the stages upstream. In a live run, a sink that cannot write is no error.
 	Failed func(error)
 }
 
@@ -39,24 +48,58 @@ type Stage struct {
 	options Options
 	next    int64 // the least step × lanes + lane that may still come
 
-	sums  *integrator      // nil without a correlator
-	sinks []VisibilitySink // nil where one has failed
-	beams *beamWriter      // nil without a beamformer
+	sums  *integrator // nil without a correlator
+	beams *joiner     // nil without a beamformer
 
-	sinkFailed, beamFailed, ledgerFailed bool
-	err                                  error
+	visibilitySinks []*sink[*Integration]
+	beamSinks       []*sink[*joiner]
+	sinks           []anySink // both kinds
+
+	ledgerFailed bool
+	err          error
 }
 
-// New allocates the stage's buffers. The stage owns the sinks, but not the ledger.
+// New allocates the stage's buffers, but for those of queues, which are made when first needed. The stage owns the
+// sinks, but not the ledger.
 func New(o Options) *Stage {
-	s := &Stage{options: o, sinks: slices.Clone(o.Visibilities)}
-	if o.Observation.Plan.Correlates() {
-		s.sums = newIntegrator(o.Observation)
+	s, observation := &Stage{options: o}, o.Observation
+	newAccount := func(name, product, format string) *account {
+		return &account{ledger: o.Ledger, log: cmp.Or(o.Log, zap.NewNop()), rate: observation.Rate,
+			stats: SinkStats{Name: name, Product: product, Output: format}}
 	}
-	if o.Observation.Plan.Beamformer != nil {
-		s.beams = newBeamWriter(o.Observation, o.Beams)
+	capacity := func(items int, _ int64) int {
+		if !o.Live {
+			return 0
+		}
+		return items
+	}
+	if observation.Plan.Correlates() {
+		s.sums = newIntegrator(observation)
+	}
+	for _, v := range o.Visibilities {
+		store := newVisibilityStore(observation, v)
+		sink := newSink(store, newAccount(v.Name, visibilitiesProduct, v.Format),
+			capacity(visibilityQueue(observation, len(store.subbands), o.QueueBytes)))
+		s.visibilitySinks, s.sinks = append(s.visibilitySinks, sink), append(s.sinks, sink)
+	}
+	if observation.Plan.Beamformer == nil {
+		return s
+	}
+	s.beams = newJoiner(observation)
+	for _, b := range o.Beams {
+		sink := newSink(newBeamStore(observation, s.beams, b), newAccount("beams/"+b.Format, beamsProduct, b.Format),
+			capacity(beamQueue(observation, o.QueueBytes)))
+		s.beamSinks, s.sinks = append(s.beamSinks, sink), append(s.sinks, sink)
 	}
 	return s
+}
+
+// Stats gives the state of each sink. It is safe for concurrent use, and never waits for a disk in a live run.
+func (s *Stage) Stats() (sinks []SinkStats) {
+	for _, sink := range s.sinks {
+		sinks = append(sinks, sink.stats())
+	}
+	return sinks
 }
 
 // HeapBytes is the memory that the stage and an Arrow sink keep for an observation. Other sinks and the writers of
@@ -71,20 +114,18 @@ func HeapBytes(o *stages.Observation) (bytes int64) {
 	return bytes
 }
 
-// Run works until in is closed, then writes any partial integration and closes the sinks. Neither cancellation
-// nor an error ends it sooner: products on their way must still be released and accounted for.
+// Run works until in is closed, then writes any partial integration, drains the queues and closes the sinks. Neither
+// cancellation nor an error ends it sooner: products on their way must still be released and accounted for.
 func (s *Stage) Run(_ context.Context, in <-chan *stages.Product) error {
+	for _, sink := range s.sinks {
+		sink.start()
+	}
 	for product := range in {
 		s.take(product)
 	}
 	s.finish()
-	s.flushBeams(true)
-	for i, sink := range s.options.Visibilities {
-		// A failed sink would only repeat its error.
-		if err := sink.Close(); err != nil && s.sinks[i] != nil {
-			s.fail(err)
-		}
-	}
+	s.flushBeams()
+	s.fail(drain(s.sinks))
 	return s.err
 }
 
@@ -126,52 +167,39 @@ func (s *Stage) take(p *stages.Product) {
 	if record.Lane < len(o.Lanes)-1 {
 		return
 	}
-	s.flushBeams(record.Outcome == flagging.Skipped)
+	s.flushBeams()
 	if o.Timeline.Integration(step+max(record.Steps, 1)) > o.Timeline.Integration(step) {
 		s.finish()
 	}
 }
 
-// absorb copies a product's results, and returns their weights. After an output has failed these are all lost:
-// the ledger must not vouch for what a file lacks.
+// absorb copies a product's results, and returns their weights.
 func (s *Stage) absorb(p *stages.Product) (weights []flagging.Weight) {
 	o := s.options.Observation
 	if s.sums != nil {
 		if o.Timeline.Integration(p.Step) > s.sums.result.Index {
 			s.finish()
 		}
-		good := s.sums.add(p)
-		if s.sinkFailed {
-			clear(good)
-		}
-		weights = append(weights, visibilityWeight(o, p.Record, good))
+		weights = append(weights, visibilityWeight(o, p.Record, s.sums.add(p)))
 	}
 	if s.beams != nil {
 		if p.Step > s.beams.step {
-			s.flushBeams(false)
+			s.flushBeams()
 		}
-		good := s.beams.add(p)
-		if s.beamFailed {
-			clear(good)
-		}
-		weights = append(weights, beamWeight(o, p.Record, int64(p.Beamformed.Count), good))
+		weights = append(weights, beamWeight(o, p.Record, int64(p.Beamformed.Count), s.beams.add(p)))
 	}
 	return weights
 }
 
-// flushBeams writes the joined step, if there is one, and may then end the files.
-func (s *Stage) flushBeams(end bool) {
+// flushBeams hands the sinks the joined step, if there is one.
+func (s *Stage) flushBeams() {
 	if s.beams == nil {
 		return
 	}
-	err := s.beams.flush()
-	if end {
-		err = cmp.Or(err, s.beams.close())
+	for i := 0; i < len(s.beamSinks) && s.beams.samples > 0; i++ {
+		s.fail(s.beamSinks[i].put(s.beams))
 	}
-	if err != nil {
-		s.beamFailed = true
-		s.fail(err)
-	}
+	s.beams.reset()
 }
 
 // finish hands the sinks the open integration, if it has anything to show.
@@ -183,19 +211,17 @@ func (s *Stage) finish() {
 	if integration == nil {
 		return
 	}
-	for i, sink := range s.sinks {
-		if sink == nil {
-			continue
-		}
-		if err := sink.Write(integration); err != nil {
-			s.sinks[i], s.sinkFailed = nil, true
-			s.fail(err)
-		}
+	if s.options.Integrated != nil {
+		s.options.Integrated(integration)
+	}
+	for _, sink := range s.visibilitySinks {
+		s.fail(sink.put(integration))
 	}
 }
 
+// fail keeps the first error, if this is one.
 func (s *Stage) fail(err error) {
-	if s.err != nil {
+	if s.err != nil || err == nil {
 		return
 	}
 	s.err = err

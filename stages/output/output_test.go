@@ -10,10 +10,12 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
 	"github.com/skyledger/skyledger/flagging"
+	"github.com/skyledger/skyledger/internal/array"
 	"github.com/skyledger/skyledger/internal/format/arrowvis"
 	"github.com/skyledger/skyledger/internal/testenv"
 	"github.com/skyledger/skyledger/kernels"
@@ -32,7 +34,11 @@ type rig struct {
 	ledgerErr error
 	failures  []error
 	held      int
-	beams     OpenBeam
+	beams     []BeamSink
+
+	notes  sync.Mutex
+	losses []flagging.Loss
+	events []string // their kinds
 }
 
 func newRig(seed uint64, channels int, integrationSpectra, blockSpectra int64) *rig {
@@ -53,6 +59,26 @@ func (r *rig) Block(record flagging.Block) error {
 	r.records = append(r.records, record)
 	return r.ledgerErr
 }
+
+func (r *rig) Loss(l flagging.Loss) error {
+	r.notes.Lock()
+	defer r.notes.Unlock()
+	r.losses = append(r.losses, l)
+	return nil
+}
+
+func (r *rig) Event(e flagging.Event) error {
+	r.notes.Lock()
+	defer r.notes.Unlock()
+	r.events = append(r.events, e.Kind)
+	return nil
+}
+
+func fake(w VisibilityWriter) VisibilitySink {
+	return VisibilitySink{Name: "fake", Format: "fake", Writer: w}
+}
+
+func fixed(a *array.Array) func(int) *array.Array { return func(int) *array.Array { return a } }
 
 // add queues a product over steps. If it is Done, it has random sums, and whole, empty and ragged stations.
 func (r *rig) add(step, steps int64, lane int, outcome flagging.Outcome) *stages.Product {
@@ -97,7 +123,7 @@ func (r *rig) run(t *testing.T, sinks ...VisibilitySink) error {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
 	failed := func(err error) { r.failures = append(r.failures, err) }
-	err := New(Options{r.Observation, r, sinks, r.beams, failed}).Run(ctx, in)
+	err := New(Options{Observation: r.Observation, Ledger: r, Visibilities: sinks, Beams: r.beams, Failed: failed}).Run(ctx, in)
 	if r.held != 0 {
 		t.Errorf("%d products were not released once", r.held)
 	}
@@ -107,7 +133,7 @@ func (r *rig) run(t *testing.T, sinks ...VisibilitySink) error {
 func (r *rig) store(t *testing.T, dir string) (rows []arrowvis.Row) {
 	t.Helper()
 	path := filepath.Join(dir, "visibilities.arrows")
-	sink, err := NewArrowSink(path, r.Observation)
+	sink, err := VisibilityFiles{Dir: dir, Observation: r.Observation, Array: fixed(&array.Array{})}.Arrow()
 	if err == nil {
 		err = r.run(t, sink)
 	}
@@ -218,7 +244,7 @@ func TestIntegrationsEndPromptlyAndGapsGiveNoRows(t *testing.T) {
 		p.Record.Samples = 3 // less than a spectrum
 	}
 	sink := &spy{rig: r}
-	err := r.run(t, sink)
+	err := r.run(t, fake(sink))
 	if want := [][4]int64{{0, 0, 40, 4}, {3, 140, 160, 6}}; err != nil || !slices.Equal(sink.seen, want) {
 		t.Errorf("saw %v, want %v; %v", sink.seen, want, err)
 	}
@@ -249,14 +275,18 @@ func TestAfterAnErrorProductsAreReleasedAndSinksClosed(t *testing.T) {
 		}
 		sink := &spy{rig: r}
 		spoil(r, sink)
-		err := r.run(t, sink)
+		err := r.run(t, fake(sink))
 		if err == nil || !strings.Contains(err.Error(), want) || sink.closed != 1 || len(r.failures) != 1 {
 			t.Errorf("%s: got %v, %d closes, failures %v", want, err, sink.closed, r.failures)
 		}
-		last := r.records[len(r.records)-1].Weights[0]
-		if errors.Is(err, broken) && (len(sink.seen) != 1 || len(r.records) != 6 || last.Lost != last.Expected) {
-			t.Errorf("after a sink failed: %d writes, %d records, the last with %+v",
-				len(sink.seen), len(r.records), last)
+		if !errors.Is(err, broken) {
+			continue
+		}
+		expected, lost := r.total("visibilities")
+		if len(sink.seen) != 1 || len(r.records) != 6 || len(r.losses) != 1 || r.losses[0].First != 0 ||
+			r.losses[0].Samples != 120 || r.losses[0].Weight != expected-lost {
+			t.Errorf("after a sink failed: %d writes, %d records, and the losses %+v of %d",
+				len(sink.seen), len(r.records), r.losses, expected-lost)
 		}
 	}
 }

@@ -1,7 +1,9 @@
 package output
 
 import (
+	"cmp"
 	"math"
+	"path/filepath"
 	"time"
 
 	"github.com/skyledger/skyledger/internal/array"
@@ -44,58 +46,75 @@ type Rotation struct {
 	Time  time.Duration // of data, to the nearest whole integration
 }
 
-type uvh5Sink struct {
+type uvh5Writer struct {
+	files    VisibilityFiles
 	stem     string
-	pointing geometry.Pointing
-	rotation Rotation
+	index    int               // among the pointings that have subbands
+	pointing geometry.Pointing // of the open file's scan
 	weights  []float32
 
 	writer *uvh5.Writer // nil until there is something to write
-	parts  int
-	first  int64 // the file's first integration
-	growth int64 // the bytes that the latest integration took
+	parts  int          // that hold something
+	first  int64        // the file's first integration
+	growth int64        // the bytes that the latest integration took
 }
 
-// NewUVH5Sink writes one pointing to stem.uvh5, stem.0001.uvh5 and so on.
-func NewUVH5Sink(stem string, pointing geometry.Pointing, rotation Rotation) VisibilitySink {
-	weights := make([]float32, pointing.Header.Baselines()*pointing.Header.Channels)
-	return &uvh5Sink{stem: stem, pointing: pointing, rotation: rotation, weights: weights}
+// UVH5 gives a sink for each pointing. It writes STEM.uvh5, STEM.0001.uvh5 and so on.
+func (f VisibilityFiles) UVH5() (sinks []VisibilitySink) {
+	a := f.Array(0)
+	for i, p := range Geometry(f.Observation, a) {
+		stem := visibilitiesStem
+		if len(a.Pointings) > 1 {
+			stem += "-" + p.Header.Pointing
+		}
+		weights := make([]float32, p.Header.Baselines()*p.Header.Channels)
+		sinks = append(sinks, VisibilitySink{Name: stem + ".uvh5", Format: "uvh5", Subbands: p.Subbands,
+			Writer: &uvh5Writer{files: f, stem: filepath.Join(f.Dir, stem), index: i, weights: weights}})
+	}
+	return sinks
 }
 
 // UVH5Bytes is the memory that a sink keeps.
 func UVH5Bytes(h uv.Header) int64 { return uvh5.HeapBytes(h) + 4*int64(h.Baselines()*h.Channels) }
 
-func (s *uvh5Sink) Write(in *Integration) (err error) {
-	if s.writer != nil && s.full(in.Index) {
-		if err := s.Close(); err != nil {
+func (w *uvh5Writer) Write(in *Integration) (err error) {
+	if w.writer != nil && w.full(in) {
+		if err := w.Close(); err != nil {
 			return err
 		}
 	}
-	if s.writer == nil {
-		if s.writer, err = uvh5.Create(partName(s.stem, s.parts)+".uvh5", s.pointing.Header); err != nil {
+	fresh := w.writer == nil
+	if fresh {
+		w.pointing, w.first = w.files.geometry(in)[w.index], in.Index
+		if w.writer, err = uvh5.Create(partName(w.stem, w.parts)+".uvh5", w.pointing.Header); err != nil {
 			return err
 		}
-		s.parts, s.first = s.parts+1, in.Index
 	}
-	before := s.writer.Bytes()
-	err = s.writer.Write(uv.Integration{Centre: in.Centre, Subband: func(i int) (means, weights []float32) {
-		in.Weights(s.pointing.Subbands[i], s.weights)
-		return in.Means(s.pointing.Subbands[i]), s.weights
+	before := w.writer.Bytes()
+	err = w.writer.Write(uv.Integration{Centre: in.Centre, Subband: func(i int) (means, weights []float32) {
+		in.Weights(w.pointing.Subbands[i], w.weights)
+		return in.Means(w.pointing.Subbands[i]), w.weights
 	}})
-	s.growth = s.writer.Bytes() - before
-	return err
+	// With a checkpoint after each integration, a failure takes no earlier one with it.
+	if err = cmp.Or(err, w.writer.Checkpoint()); err != nil {
+		return cmp.Or(err, w.Close())
+	}
+	if w.growth = w.writer.Bytes() - before; fresh {
+		w.parts++
+	}
+	return nil
 }
 
 // full reports whether an integration belongs in the next file.
-func (s *uvh5Sink) full(index int64) bool {
-	r := s.rotation
-	return r.Bytes > 0 && s.writer.Bytes()+s.growth > r.Bytes ||
-		r.Time > 0 && float64(index-s.first) >= math.Round(r.Time.Seconds()/s.pointing.Header.IntegrationSeconds)
+func (w *uvh5Writer) full(in *Integration) bool {
+	r, h := w.files.Rotation, &w.pointing.Header
+	return in.Scan != h.Scan || r.Bytes > 0 && w.writer.Bytes()+w.growth > r.Bytes ||
+		r.Time > 0 && float64(in.Index-w.first) >= math.Round(r.Time.Seconds()/h.IntegrationSeconds)
 }
 
-func (s *uvh5Sink) Close() error {
-	writer := s.writer
-	if s.writer = nil; writer == nil {
+func (w *uvh5Writer) Close() error {
+	writer := w.writer
+	if w.writer = nil; writer == nil {
 		return nil
 	}
 	return writer.Close()

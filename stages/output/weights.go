@@ -9,6 +9,9 @@ import (
 	"github.com/skyledger/skyledger/stages"
 )
 
+// The products' names in the ledger.
+const visibilitiesProduct, beamsProduct = "visibilities", "beams"
+
 func checkMasks(plan *kernels.Plan, s kernels.Spectra) error {
 	if s.Count > 0 && len(s.Valid) != plan.PointingCount()*plan.Stations {
 		return fmt.Errorf("%d masks for %d stations and %d pointings",
@@ -55,7 +58,7 @@ func visibilityWeight(o *stages.Observation, record flagging.Block, good []int64
 	for pointing := range channels {
 		channels[pointing] *= o.Plan.Correlator.Channels
 	}
-	return weight("visibilities", record.Samples/o.Timeline.Stride, o.Plan.Baselines(), channels, good)
+	return weight(visibilitiesProduct, record.Samples/o.Timeline.Stride, o.Plan.Baselines(), channels, good)
 }
 
 // beamWeight is a block's entry for its spectra of beams, given each pointing's valid ones summed over stations.
@@ -71,7 +74,7 @@ func beamWeight(o *stages.Observation, record flagging.Block, spectra int64, goo
 		starts := func(before int64) int64 { return (before + length - 1) / length }
 		spectra = (starts(record.First+record.Samples) - starts(record.First)) * int64(f.Average)
 	}
-	return weight("beams", spectra, len(f.Stations), channels, good)
+	return weight(beamsProduct, spectra, len(f.Stations), channels, good)
 }
 
 // weight counts so many spectra of so many baselines or stations, in each pointing's channels.

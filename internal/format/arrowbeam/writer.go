@@ -59,7 +59,9 @@ func Create(path string, h beam.Header) (beam.Writer, error) {
 	}, nil
 }
 
-func (w *writer) Write(c beam.Chunk) error { return beam.Failed(w.path, w.write(c)) }
+func (w *writer) Write(c beam.Chunk) error {
+	return beam.Failed(w.path, w.stream.Atomically(func() error { return w.write(c) }))
+}
 
 func (w *writer) write(c beam.Chunk) error {
 	if err := w.header.CheckChunk(c, w.next); err != nil {

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"cmp"
+	"io"
 	"os"
 
 	"github.com/apache/arrow/go/v15/arrow"
@@ -19,9 +20,12 @@ const endMarkerBytes = 8
 type Writer struct {
 	Out *bufio.Writer // in front of the file; empty between calls
 
-	file   *os.File
-	schema *arrow.Schema
-	stream *ipc.Writer
+	file      *os.File
+	schema    *arrow.Schema
+	stream    *ipc.Writer
+	prefix    int   // the schema's bytes
+	committed int64 // the bytes that a rollback keeps
+	dirty     bool  // a write failed, and may have left a part behind
 }
 
 // Create starts a file, replacing any other. A batch of up to bufferBytes goes out in one write.
@@ -39,9 +43,48 @@ func Create(path string, schema *arrow.Schema, bufferBytes int) (*Writer, error)
 	if _, err := file.Write(prefix); err != nil {
 		return nil, cmp.Or(err, file.Close())
 	}
-	w := &Writer{Out: bufio.NewWriterSize(file, bufferBytes), file: file, schema: schema}
-	w.stream = ipc.NewWriter(&skipper{w.Out, len(prefix)}, ipc.WithSchema(schema))
+	w := &Writer{
+		Out: bufio.NewWriterSize(file, bufferBytes), file: file, schema: schema,
+		prefix: len(prefix), committed: int64(len(prefix)),
+	}
+	w.restart()
 	return w, nil
+}
+
+func (w *Writer) restart() {
+	w.stream = ipc.NewWriter(&skipper{w.Out, w.prefix}, ipc.WithSchema(w.schema))
+}
+
+// Atomically calls write, and cuts off all its batches if it fails. The writer can then be used again.
+func (w *Writer) Atomically(write func() error) error {
+	if err := w.rollback(); err != nil {
+		return err
+	}
+	err, end := write(), int64(0)
+	if err == nil {
+		end, err = w.file.Seek(0, io.SeekCurrent)
+	}
+	if w.dirty = err != nil; w.dirty {
+		return cmp.Or(err, w.rollback())
+	}
+	w.committed = end
+	return nil
+}
+
+func (w *Writer) rollback() error {
+	if !w.dirty {
+		return nil
+	}
+	if err := w.file.Truncate(w.committed); err != nil {
+		return err
+	}
+	if _, err := w.file.Seek(w.committed, io.SeekStart); err != nil {
+		return err
+	}
+	w.Out.Reset(w.file)
+	w.restart()
+	w.dirty = false
+	return nil
 }
 
 // skipper drops the first bytes written to it.
@@ -83,5 +126,7 @@ func (w *Writer) Write(rows int, columns ...Column) error {
 
 // Close ends the stream and syncs the file.
 func (w *Writer) Close() error {
-	return cmp.Or(w.stream.Close(), w.Out.Flush(), w.file.Sync(), w.file.Close())
+	// A stream reads as well without its end marker, so a disk with no room for that has lost nothing.
+	_ = w.Atomically(func() error { return cmp.Or(w.stream.Close(), w.Out.Flush()) })
+	return cmp.Or(w.rollback(), w.file.Sync(), w.file.Close())
 }

@@ -26,7 +26,7 @@ type Integration struct {
 	Weights func(subband int, dst []float32)
 }
 
-// Writer appends to one file. After an error, only Close may be called.
+// Writer appends to one file. A write that fails leaves the file as it was, and the writer usable.
 type Writer struct {
 	header  Header
 	path    string
@@ -62,10 +62,14 @@ func (w *Writer) Write(in Integration) error {
 	if !time.Unix(0, in.Time.UnixNano()).Equal(in.Time) {
 		return fmt.Errorf("cannot write %s: Arrow's times end in 2262, and this is %v", w.path, in.Time)
 	}
-	for from := 0; from < subbands; from += rows {
-		if err := w.writeBatch(in, from, min(from+rows, subbands)); err != nil {
-			return w.failed(err)
+	err := w.stream.Atomically(func() (err error) {
+		for from := 0; from < subbands && err == nil; from += rows {
+			err = w.writeBatch(in, from, min(from+rows, subbands))
 		}
+		return err
+	})
+	if err != nil {
+		return w.failed(err)
 	}
 	return nil
 }

@@ -55,7 +55,8 @@ type Subband struct {
 }
 
 // Writer appends to one beam's file. Chunks are contiguous from sample 0, of any length, and are neither kept nor
-// changed. Each reaches the operating system before Write returns. After an error, only Close may be called.
+// changed. Each reaches the operating system before Write returns. After an error, only Close may be called,
+// and the file ends with the chunk before.
 type Writer interface {
 	Write(Chunk) error
 	Close() error

@@ -162,7 +162,9 @@ func (m *Mask) extend(r run, end int64) {
 
 func (m *Mask) flush() {
 	if m.err == nil && len(m.pending) > 0 {
-		_, m.err = m.file.WriteAt(m.pending, m.written)
+		if _, m.err = m.file.WriteAt(m.pending, m.written); m.err != nil {
+			_ = m.file.Truncate(m.written) // half a row would spoil the rest
+		}
 	}
 	m.written += int64(len(m.pending))
 	m.pending = m.pending[:0]

@@ -122,7 +122,14 @@ func Create(path string, h beam.Header) (beam.Writer, error) {
 	return w, nil
 }
 
-func (w *writer) Write(c beam.Chunk) error { return beam.Failed(w.file.Name(), w.write(c)) }
+func (w *writer) Write(c beam.Chunk) error {
+	size := headerBytes + 4*int64(w.grid.Channels*w.header.Components())*w.next
+	err := w.write(c)
+	if err != nil {
+		err = cmp.Or(err, w.file.Truncate(size))
+	}
+	return beam.Failed(w.file.Name(), err)
+}
 
 func (w *writer) write(c beam.Chunk) error {
 	if err := w.header.CheckChunk(c, w.next); err != nil {

@@ -10,7 +10,10 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/skyledger/skyledger/internal/format/beam"
 )
@@ -19,6 +22,8 @@ const (
 	scaleMagic   = "# skyledger.beam-scale 1 value = offset + scale * code"
 	scaleColumns = "stokes,channel,frequency_hz,offset,scale"
 	stokes       = "IQUV"
+
+	maxScaleRowBytes = 80
 
 	// codesPerSigma adds 0.2% to the noise's variance, and leaves Stokes I room from -10 to +31 sigma.
 	codesPerSigma = 6
@@ -99,10 +104,25 @@ func (q *quantiser) release() {
 	}
 }
 
-// save replaces the scale file in one step, so that a kill never leaves half of one.
+// save replaces the scale file in one step, so that a kill never leaves half of one. On a full disk it writes over
+// the old one, which keeps room for that: the samples that are already stored mean nothing without it.
 func (q *quantiser) save() error {
 	path := ScalePath(q.path)
-	file, err := os.Create(path + ".tmp")
+	err := q.saveAs(path+".tmp", os.O_CREATE)
+	if err == nil {
+		err = os.Rename(path+".tmp", path)
+	}
+	if err != nil {
+		_ = os.Remove(path + ".tmp") // it may never have been made
+		if q.saveAs(path, 0) == nil {
+			return nil
+		}
+	}
+	return err
+}
+
+func (q *quantiser) saveAs(path string, flag int) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|flag, 0o666) //nolint:gosec // the umask decides, as for every product
 	if err != nil {
 		return err
 	}
@@ -114,10 +134,19 @@ func (q *quantiser) save() error {
 			q.grid.HighHz-float64(channel)*q.widthHz,
 			float64(q.level[at])-float64(scale)*float64(q.centre(at)), float64(scale))
 	}
-	if err := cmp.Or(out.Flush(), file.Close()); err != nil {
-		return cmp.Or(err, os.Remove(file.Name()))
+	flushErr := out.Flush()
+	size, err := file.Seek(0, io.SeekCurrent)
+	if err = cmp.Or(flushErr, err); err == nil {
+		err = file.Truncate(size)
 	}
-	return os.Rename(file.Name(), path)
+	if err == nil && slices.Contains(q.scale, 0) {
+		room := int64(maxScaleRowBytes * (len(q.scale) + 2))
+		// Any other error is that of a file system that cannot keep room.
+		if e := unix.Fallocate(int(file.Fd()), unix.FALLOC_FL_KEEP_SIZE, 0, room); flag != 0 && errors.Is(e, unix.ENOSPC) {
+			err = e
+		}
+	}
+	return cmp.Or(err, file.Close())
 }
 
 // Scale restores one column of an 8-bit file: value = Offset + Step × code. Step is 0 where there was no data.

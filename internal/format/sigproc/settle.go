@@ -35,7 +35,7 @@ func (w *writer) rewrite() error {
 		if s := &w.subbands[i]; s.warm != nil && s.settledAt == 0 {
 			warming = true
 		} else if s.warm != nil {
-			due, end = append(due, s), max(end, s.settledAt)
+			due, end = append(due, s), max(end, min(s.settledAt, w.next))
 		}
 	}
 	if due == nil {

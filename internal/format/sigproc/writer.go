@@ -44,7 +44,6 @@ type writer struct {
 	firstLevel   []float32 // the mean when the subband settled
 	rows         []float32 // a block of samples
 	eight        *quantiser
-	broken       bool
 }
 
 func layout(h beam.Header) (beam.Grid, error) {
@@ -111,8 +110,12 @@ func Create(path string, h beam.Header) (beam.Writer, error) {
 }
 
 func (w *writer) Write(c beam.Chunk) error {
+	before := w.next
 	err := w.write(c)
-	w.broken = w.broken || err != nil
+	if err != nil {
+		w.next = before
+		err = cmp.Or(err, w.file.Truncate(w.offset(before)))
+	}
 	return beam.Failed(w.file.Name(), err)
 }
 
@@ -204,17 +207,15 @@ func (w *writer) store(rows []float32, warming bool) error {
 	return err
 }
 
-// Close settles the subbands that had little data, and syncs the files.
+// Close settles the subbands that had little data, and syncs the files. That needs no new room on the disk, so it is
+// done after a failed write too.
 func (w *writer) Close() error {
-	var err error
-	if !w.broken {
-		for i := range w.subbands {
-			if s := &w.subbands[i]; s.settledAt == 0 && s.good > 0 {
-				w.settle(s, w.next)
-			}
+	for i := range w.subbands {
+		if s := &w.subbands[i]; s.settledAt == 0 && s.good > 0 {
+			w.settle(s, w.next)
 		}
-		err = w.rewrite()
 	}
+	err := w.rewrite()
 	if w.eight != nil {
 		w.eight.release()
 	}

@@ -16,8 +16,9 @@ type Header struct {
 	Reference   sky.Vector `json:"reference_m"` // ITRF metres
 	Earth       *sky.Earth `json:"earth"`
 
-	Pointing  string         `json:"pointing"`  // its name
-	Direction *sky.Direction `json:"direction"` // nil where no delay was removed
+	Pointing  string         `json:"pointing"`       // its name
+	Direction *sky.Direction `json:"direction"`      // nil where no delay was removed
+	Scan      int            `json:"scan,omitempty"` // the changes of pointing, and jumps back in time, before it
 
 	// [subband][channel], flat. Subbands may leave gaps, and come in any order.
 	FrequenciesHz      []float64 `json:"frequencies_hz"`
