@@ -95,7 +95,7 @@ def config_text(args: argparse.Namespace, http_port: int) -> str:
         stations.append(f"  - {{name: S{i:03}, enu_m: [{east:.1f}, {north:.1f}, 0], sources: [{sources}]}}\n")
     return f"""name: soak
 backend: {args.backend}
-input: {{clock_mhz: 200, bits: 8, nyquist_zone: 2, subbands: [0..{args.lanes * args.beamlets - 1}]}}
+input: {{bits: 8, beamlets: {args.beamlets}, nyquist_zone: 2, subbands: [0..{args.lanes * args.beamlets - 1}]}}
 site: {{longitude: 6.87deg, latitude: 52.91deg, height_m: 50}}
 stations:
 {"".join(stations)}pointing: {{name: pole, ra: 06h00m00s, dec: +80d00m00s}}

@@ -163,7 +163,7 @@ func TestMulticastReachesAGroupOnLoopback(t *testing.T) {
 func simulation(t testing.TB, extra string) *config.Config {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "c.yaml")
-	text := "start: 2023-11-14T22:13:20Z\ninput: {nyquist_zone: 2, subbands: [1..3]}\n" +
+	text := "start: 2023-11-14T22:13:20Z\ninput: {beamlets: 2, nyquist_zone: 2, subbands: [1..3]}\n" +
 		"stations: [{name: A, sources: [a, b]}, {name: B, sources: [c, d]}]\n" + extra
 	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 		t.Fatal(err)

@@ -1,11 +1,11 @@
 package send
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"math/rand/v2"
 	"sync"
-	"time"
 
 	"github.com/skyledger/skyledger/internal/config"
 	"github.com/skyledger/skyledger/internal/format/lofar"
@@ -13,36 +13,31 @@ import (
 )
 
 const (
+	defaultClockMHz = 200
+	defaultBits     = 8
+
 	batchesAhead   = 4
 	noisePoolBytes = 1 << 20 // small enough to stay in a core's cache
 	noiseAlignment = 4       // one sample of both polarisations
 )
 
-// outline is the pass of a config's simulation, without its sources.
+// outline is a pass without its sources: the packets that a live run with this config expects.
 func outline(cfg *config.Config) (*pass, error) {
-	brief := *cfg
-	brief.Duration, brief.Simulate = time.Microsecond, config.Simulate{}
-	s, err := sim.New(&brief)
-	if err != nil {
-		return nil, err
+	h := lofar.Header{ClockMHz: cmp.Or(cfg.Input.ClockMHz, defaultClockMHz), Bits: cmp.Or(cfg.Input.Bits, defaultBits)}
+	most := lofar.MaxBeamlets(h.Bits)
+	if h.Beamlets = cmp.Or(cfg.Input.Beamlets, most); h.Beamlets > most {
+		return nil, cfg.Errorf("input.beamlets", "a packet of %d-bit samples has at most %d beamlets", h.Bits, most)
 	}
-	s.Next()
-	p := &pass{close: func() {}}
-	for station := range cfg.Stations {
-		for lane := range cfg.Stations[station].Sources {
-			for first := range s.Packets(station, lane) {
-				header, err := lofar.ParseHeader(first)
-				if err != nil {
-					return nil, err
-				}
-				p.headers, p.first = append(p.headers, header), header.Index()
-			}
+	p := &pass{first: lofar.Rate(h.ClockMHz).Index(cfg.Start), close: func() {}}
+	for _, station := range cfg.Stations {
+		for h.Board = range station.Sources {
+			p.headers = append(p.headers, h)
 		}
 	}
 	return p, nil
 }
 
-// Noise plays random bytes in the packets that the simulator would make, at next to no cost.
+// Noise plays random bytes in the packets of a live config, at next to no cost.
 func Noise(cfg *config.Config, seed uint64) Input {
 	return func() (*pass, error) {
 		p, err := outline(cfg)
@@ -55,8 +50,9 @@ func Noise(cfg *config.Config, seed uint64) Input {
 		}
 		p.stable = true
 		for i, header := range p.headers {
+			end := p.first + lofar.Rate(header.ClockMHz).Count(cfg.Duration)
 			p.sources = append(p.sources, &noise{pool: pool, random: *rand.NewPCG(seed, uint64(i+1)),
-				bytes: header.PayloadBytes(), index: p.first, end: p.first + lofar.Rate(header.ClockMHz).Count(cfg.Duration)})
+				bytes: header.PayloadBytes(), index: p.first, end: end})
 		}
 		return p, nil
 	}
@@ -80,19 +76,21 @@ func (n *noise) next() (packet, error) {
 	return p, nil
 }
 
-// Simulator plays the packets that pipeline simulate would write, made a few batches ahead.
+// Simulator plays a live config's simulation, made a few batches ahead.
 func Simulator(cfg *config.Config, warn func(string)) Input {
 	return func() (*pass, error) {
-		s, err := sim.New(cfg)
+		p, err := outline(cfg)
+		if err != nil {
+			return nil, err
+		}
+		live := *cfg
+		live.Input.Beamlets = p.headers[0].Beamlets
+		s, err := sim.New(&live)
 		if err != nil {
 			return nil, err
 		}
 		for _, warning := range s.Warnings() {
 			warn(warning)
-		}
-		p, err := outline(cfg)
-		if err != nil {
-			return nil, err
 		}
 		var lanes []*simulated
 		for station := range cfg.Stations {

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -14,7 +15,8 @@ type place struct{ lane, slot int }
 func stationKey(station int, key string) string { return fmt.Sprintf("stations[%d].%s", station, key) }
 
 // laneSizes is how many subbands each source carries at a station without a table. They are as at the first
-// station that has one, since a replay needs all to agree; or else they are spread evenly.
+// station that has one, since a replay needs all to agree; or else they fill each source to
+// input.beamlets, or without that are spread evenly.
 func laneSizes(cfg *config.Config) []int {
 	sizes := make([]int, len(cfg.Stations[0].Sources))
 	for _, s := range cfg.Stations {
@@ -30,7 +32,11 @@ func laneSizes(cfg *config.Config) []int {
 		}
 	}
 	for i := range cfg.Input.Subbands {
-		sizes[i%len(sizes)]++
+		if n := cfg.Input.Beamlets; n > 0 {
+			sizes[min(i/n, len(sizes)-1)]++
+		} else {
+			sizes[i%len(sizes)]++
+		}
 	}
 	return sizes
 }
@@ -38,6 +44,10 @@ func laneSizes(cfg *config.Config) []int {
 // placesOf gives a station's place for each subband.
 func placesOf(cfg *config.Config, station, bits int) (places []place, err error) {
 	s, most := cfg.Stations[station], lofar.MaxBeamlets(bits)
+	if cfg.Input.Beamlets > most {
+		return nil, cfg.Errorf("input.beamlets", "a packet of %d-bit samples has at most %d beamlets", bits, most)
+	}
+	most = cmp.Or(cfg.Input.Beamlets, most)
 	for i, lane := range s.Lanes {
 		if s.Slots[i] >= most {
 			return nil, cfg.Errorf(stationKey(station, fmt.Sprintf("slots[%d]", i)),
@@ -73,7 +83,7 @@ func layout(cfg *config.Config, bits int) (places [][]place, beamlets [][]int, e
 		}
 	}
 	for station, s := range cfg.Stations {
-		sizes := slices.Repeat([]int{1}, len(s.Sources)) // no packet is empty
+		sizes := slices.Repeat([]int{max(1, cfg.Input.Beamlets)}, len(s.Sources)) // no packet is empty
 		for subband, p := range places[station] {
 			sizes[p.lane] = max(sizes[p.lane], need[subband])
 		}
