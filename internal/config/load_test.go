@@ -107,6 +107,7 @@ func TestConfigsAsPeopleSaveThemGiveTheSameValues(t *testing.T) {
 		Start: time.Date(2014, 4, 18, 15, 2, 0, 0, time.UTC), Duration: 150 * time.Minute,
 		Channels: 64, Taps: 16, BlockDuration: 250 * time.Millisecond, QueueDepth: 4,
 		Correlator: Correlator{Enabled: true, Integration: 100 * time.Millisecond},
+		HTTP:       HTTP{Listen: DefaultListen},
 		Output:     Output{Visibilities: []string{"arrow"}, Beams: []string{"auto"}},
 	}
 	for name, text := range map[string]string{

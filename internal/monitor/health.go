@@ -112,8 +112,8 @@ func (m *Monitor) warnings(s *Status, now time.Time) []string {
 	}
 	if len(s.Capped) > 0 {
 		c := s.Capped[0]
-		say("The receive buffer of %d sockets is capped at %d bytes: run sysctl -w net.core.rmem_max=%d.",
-			s.CappedCount, c.GrantedBytes, c.WantedBytes)
+		say("Receive buffers are capped at %d bytes: run sysctl -w net.core.rmem_max=%d before the next run.",
+			c.GrantedBytes, c.WantedBytes)
 	}
 	if lag := math.Abs(s.LagSeconds); s.Begun && lag > (lagWarning+2*m.step).Seconds() {
 		side := "behind"
@@ -124,6 +124,9 @@ func (m *Monitor) warnings(s *Status, now time.Time) []string {
 	}
 	if n := len(m.faults); n > 0 && now.Sub(m.faults[n-1].Time) < time.Minute {
 		say("The backend failed %v ago, with %q.", since(m.faults[n-1].Time, now), m.faults[n-1].Name)
+	}
+	if m.lastBackend != m.firstBackend {
+		say("The run began on the backend %q, and has fallen back to %q.", m.firstBackend, m.lastBackend)
 	}
 	if !s.NATSConnected {
 		say("NATS is not connected: commands cannot reach the run.")

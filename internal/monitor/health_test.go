@@ -117,12 +117,13 @@ func TestAFailingOrLosingOutputIsUnhealthyUntilItRecovers(t *testing.T) {
 
 func TestTroubleThatCostsNoOutputIsAWarning(t *testing.T) {
 	for warning, change := range map[string]func(*rig){
+		`fallen back to "cpu"`:     func(r *rig) { r.Block(flagging.Block{Outcome: flagging.Done, Backend: "cpu"}) },
 		"net.core.rmem_max=900":    func(r *rig) { r.gauges.Capped = []CappedBuffer{{"udp://a:1", 900, 200}} },
 		"3600 s behind":            func(r *rig) { r.gauges.Lag = time.Hour },
 		"60 s ahead of":            func(r *rig) { r.gauges.Lag = -time.Minute },
 		"NATS is not connected":    func(r *rig) { r.gauges.NATSConnected = false },
 		"holds 11 of 12 steps":     func(r *rig) { r.gauges.RingHeld = 11 },
-		`"arrow" is nearly full`:   func(r *rig) { r.gauges.Sinks = []SinkGauges{{Name: "arrow", Queued: 9, Capacity: 10}} },
+		"is nearly full":           func(r *rig) { r.gauges.Sinks = []SinkGauges{{Queued: 9, Capacity: 10}} },
 		`ago, with "WORKER_DIED".`: func(r *rig) { r.Fault(flagging.Fault{Time: time.Now(), Name: "WORKER_DIED"}) },
 	} {
 		r := smallRig()

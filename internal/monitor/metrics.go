@@ -90,7 +90,7 @@ func (out scrape) stations(stations []StationStatus) {
 	packets := out.counter("packets_total", "Packets received.", "station")
 	bytes := out.counter("received_bytes_total", "Bytes received.", "station")
 	drops := out.counter("kernel_drops_total", "Packets that the kernel dropped.", "station")
-	odd := out.counter("odd_packets_total", "Packets that were late, repeated, reordered or invalid.", "station", "kind")
+	odd := out.counter("odd_packets_total", "Late, repeated, reordered and invalid packets.", "station", "kind")
 	for _, s := range stations {
 		expected(float64(s.Expected), s.Name)
 		good(float64(s.Good), s.Name)

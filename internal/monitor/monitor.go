@@ -6,6 +6,7 @@
 package monitor
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 	"sync"
@@ -47,6 +48,8 @@ type Monitor struct {
 	recent, run  *history
 	firstGood    time.Time // when a block was first done with weight
 	lastGood     time.Time
+	firstBackend string
+	lastBackend  string
 	lastLoss     flagging.Loss // stamped on arrival
 	visibilities powerCheck
 	beams        powerCheck
@@ -104,6 +107,9 @@ func (m *Monitor) Block(b flagging.Block) {
 			m.lastGood = now
 		}
 	}
+	if b.Outcome == flagging.Done {
+		m.firstBackend, m.lastBackend = cmp.Or(m.firstBackend, b.Backend), b.Backend
+	}
 	if m.firstGood.IsZero() {
 		m.firstGood = m.lastGood
 	}
@@ -113,7 +119,9 @@ func (m *Monitor) Block(b flagging.Block) {
 	for _, f := range b.Flags {
 		s := &m.stations[f.Station]
 		s.flagged[f.Cause] += f.Samples
-		s.lastFlagged, s.lastCause = now, f.Cause
+		if f.Cause != flagging.RFI { // interference is always there, and would hide the other causes
+			s.lastFlagged, s.lastCause = now, f.Cause
+		}
 	}
 	for _, p := range b.Packets {
 		odd := &m.stations[p.Station].odd

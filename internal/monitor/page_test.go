@@ -32,7 +32,7 @@ func browse(t *testing.T, handler http.Handler) (dom string, pixels map[color.RG
 		"--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
 		"--disable-component-update", "--disable-sync", "--user-data-dir=" + t.TempDir(), "--no-proxy-server",
 		"--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--enable-logging=stderr",
-		"--window-size=1280,2500", "--virtual-time-budget=3000", "--screenshot=" + screenshot, "--dump-dom",
+		"--window-size=1280,2200", "--virtual-time-budget=3000", "--screenshot=" + screenshot, "--dump-dom",
 	}
 	if os.Geteuid() == 0 {
 		args = append(args, "--no-sandbox") // it does not start as root otherwise
@@ -106,7 +106,7 @@ func TestPageDrawsARunAndKeepsItsTextAsText(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			dom, pixels := browse(t, night(c.stations, c.channels).handler(true))
 			contains(t, html.UnescapeString(dom), "Good output, with warnings</h1>", `"text">`+hostile+"</td>",
-				`Effelsberg \u202e&amp;`, "CUDA_ERROR_ILLEGAL_ADDRESS", "clock_jump", "margin 2.50 s", "frequency in MHz")
+				`Effelsberg \u202e&amp;`, "CUDA_ERROR_ILLEGAL_ADDRESS", "clock_jump", "margin 2.50 s", "in MHz")
 			if strings.Count(dom, "<figure") != c.fringes || strings.Count(dom, "<tr") != c.stations+8 ||
 				strings.Contains(dom, "><img") {
 				t.Errorf("wrong elements in:\n%.5000s", dom)

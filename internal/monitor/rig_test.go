@@ -51,7 +51,7 @@ func smallRig() *rig { return newRig(observation(3, 4, 16, 250*time.Millisecond)
 // block has 1000 time steps.
 func block(outcome flagging.Outcome, lost int64, flags ...flagging.Flag) flagging.Block {
 	return flagging.Block{
-		Steps: 1, Samples: 1000, Outcome: outcome, Flags: flags,
+		Steps: 1, Samples: 1000, Outcome: outcome, Backend: "cuda", Flags: flags,
 		Weights: []flagging.Weight{{Product: "visibilities", Expected: 100, Lost: lost}},
 	}
 }

@@ -5,6 +5,8 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"regexp"
 	"strings"
 	"sync"
 	"testing"
@@ -133,4 +135,21 @@ func TestOnlyATakenDefaultAddressMoves(t *testing.T) {
 		t.Fatal(url, err)
 	}
 	stop()
+}
+
+func TestManualListsEveryMetric(t *testing.T) {
+	manual, err := os.ReadFile("../../docs/monitoring.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	r := night(3, 0)
+	r.Loss(flagging.Loss{Output: "arrow"})
+	text := r.request(http.MethodGet, "http://localhost/metrics").Body.String()
+	names := regexp.MustCompile(`# TYPE skyledger_(\w+)`).FindAllStringSubmatch(text, -1)
+	for _, name := range names {
+		contains(t, string(manual), "`"+name[1]+"`")
+	}
+	if len(names) == 0 {
+		t.Errorf("no metrics in %s", text)
+	}
 }

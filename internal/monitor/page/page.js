@@ -15,7 +15,8 @@ const visible = (text) => String(text).replace(/[\p{Cc}\p{Bidi_Control}]/gu,
 const stamp = (time) => `${time.slice(0, 10)} ${clock(time)}`;
 const whole = (n) => n.toLocaleString("en");
 const sum = (values) => values.reduce((a, b) => a + b, 0);
-const ago = (status, time) => time ? `${((Date.parse(status.time) - Date.parse(time)) / 1000).toFixed(0)} s ago` : "never";
+const ago = (status, time) =>
+  time ? `${(Math.max(Date.parse(status.time) - Date.parse(time), 0) / 1000).toFixed(0)} s ago` : "never";
 
 // Rounding never turns a loss into none, nor a part into all.
 function percent(part, all) {
@@ -60,10 +61,11 @@ function banner(verdict, reasons, warnings) {
 function showFacts(s) {
   const expected = sum(s.stations.map((station) => station.expected));
   const lost = sum(s.stations.map((station) => station.expected - station.good));
-  const lag = `${Math.abs(s.lag_s).toFixed(1)} s ${s.lag_s < 0 ? "ahead of" : "behind"} the clock`;
+  const lag = `${Math.abs(s.lag_s).toFixed(1)} s ${s.lag_s < 0 ? "ahead" : "behind"}`;
   $("facts").replaceChildren(...[
-    ["Last good output", ago(s, s.last_good_output), `${whole(s.blocks.done)} blocks done, ${whole(s.blocks.lost)} lost`],
-    ["Data time", s.data_time ? stamp(s.data_time) : "none yet", s.data_time ? lag : ""],
+    ["Last good output", ago(s, s.last_good_output), `${whole(s.blocks.done)} blocks, ${whole(s.blocks.lost)} lost`],
+    ["Data time", s.data_time ? clock(s.data_time) : "none yet",
+      s.data_time ? `${s.data_time.slice(0, 10)}; ${lag}` : ""],
     ["Samples lost", percent(lost, expected), `over ${s.stations.length} stations`],
     ["Backend", s.backend || "none", `${s.device ? `${s.device}; ` : ""}${s.standby ? "standby ready" : "no standby"}`],
     ["Faults", whole(sum(Object.values(s.faults))), `${s.outage_s.toFixed(1)} s of outage`],
@@ -186,8 +188,8 @@ async function refresh() {
   }
   const { status } = last;
   $("main").hidden = false;
-  $("name").textContent = visible(
-    `Skyledger · ${status.name || "unnamed run"} · started ${stamp(status.started)} · updated ${clock(status.time)} UTC`);
+  $("name").textContent = visible(`Skyledger · ${status.name || "unnamed run"} · ` +
+    `started ${stamp(status.started)} · updated ${clock(status.time)} UTC`);
   banner(status.verdict, status.reasons, status.warnings);
   showFacts(status);
   showTables(status);
