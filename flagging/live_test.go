@@ -72,7 +72,8 @@ func TestALiveLedgerDropsBlocksBeforeLossesAndNeverWaits(t *testing.T) {
 		w.mu.Lock()
 		w.backlog = backlogBytes - 1 // in place of ten minutes of records
 		w.mu.Unlock()
-		must(t, errors.Join(w.Block(testBlock(1)), w.Block(testBlock(2)), w.Block(testBlock(3)), w.Loss(Loss{Weight: 5})))
+		must(t, errors.Join(w.Block(testBlock(1)), w.Block(testBlock(2)), w.Block(testBlock(3))))
+		must(t, w.Loss(Loss{Weight: 5}))
 		equal(t, "the wait", time.Since(began), time.Duration(0))
 		full.Store(false)
 		tick()
@@ -81,6 +82,32 @@ func TestALiveLedgerDropsBlocksBeforeLossesAndNeverWaits(t *testing.T) {
 		equal(t, "blocks", s.Blocks, BlockCounts{Total: 6, Unknown: 2})
 		equal(t, "losses, events and damage", []int{len(s.Losses), len(s.Events), len(s.Damage)}, []int{1, 1, 0})
 		equal(t, "the event counts", strings.Contains(s.Events[0].Message, " 2 blocks"), true)
+	})
+}
+
+type crampedFile struct {
+	file
+	full *atomic.Bool
+}
+
+func (c crampedFile) cramped() bool { return c.full.Load() }
+
+func TestASegmentKeepsItsReserveUntilTheNextCanHaveOne(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var full atomic.Bool
+		dir := t.TempDir()
+		w, err := start(&segments{dir: dir, maxBytes: 3000, create: func(path string) (file, error) {
+			f, err := createUnsynced(path)
+			return crampedFile{f, &full}, err
+		}}, testRun(), true)
+		must(t, err)
+		for number := range int64(8) {
+			full.Store(number < 7)
+			must(t, w.Block(testBlock(number)))
+			tick()
+			equal(t, "one segment", summarize(t, dir).Segments == 1, full.Load())
+		}
+		must(t, w.Close(nil))
 	})
 }
 

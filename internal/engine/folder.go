@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -10,7 +9,6 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
-	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -104,32 +102,4 @@ func claim(dir string, overwrite bool) (*os.File, error) {
 		}
 	}
 	return lock, nil
-}
-
-// lateFile keeps the log until the run has a folder, so that a run which cannot start leaves nothing behind.
-// It reports no write errors: a full disk is for the ledger and the products to tell of.
-type lateFile struct {
-	mutex sync.Mutex
-	early bytes.Buffer
-	file  *os.File
-}
-
-func (l *lateFile) Write(line []byte) (int, error) {
-	l.mutex.Lock()
-	defer l.mutex.Unlock()
-	if l.file == nil {
-		return l.early.Write(line)
-	}
-	_, _ = l.file.Write(line)
-	return len(line), nil
-}
-
-func (l *lateFile) create(path string) (err error) {
-	l.mutex.Lock()
-	defer l.mutex.Unlock()
-	if l.file, err = os.Create(path); err != nil {
-		return err
-	}
-	_, err = l.early.WriteTo(l.file)
-	return err
 }

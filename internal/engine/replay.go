@@ -142,10 +142,10 @@ func (r *Replay) openFolder() error {
 	if err != nil {
 		return err
 	}
-	r.output = output.Options{Observation: o, Ledger: r.ledger}
+	r.output = output.Options{Observation: o, Ledger: r.ledger, Log: r.log}
 	err = errors.Join(r.logFile.create(filepath.Join(dir, logFile)), r.writeConfig())
 	if err == nil {
-		err = r.openSinks()
+		err = openSinks(r.options.Config, dir, oneScan(r.array), &r.output)
 	}
 	if err != nil {
 		_ = r.ledger.Close(err) // the first error is the cause

@@ -112,7 +112,8 @@ func (s *beamStore) append(t *track, j *joiner) error {
 		t.writer, t.scan, t.start = writer, j.scan, j.first
 	}
 	j.gather(t.subbands, t.pointing, t.index)
-	if err := t.writer.Write(beam.Chunk{First: j.first - t.start, Samples: j.samples, Subbands: t.subbands}); err != nil {
+	chunk := beam.Chunk{First: j.first - t.start, Samples: j.samples, Subbands: t.subbands}
+	if err := t.writer.Write(chunk); err != nil {
 		return cmp.Or(err, t.end())
 	}
 	if t.next = j.first + int64(j.samples); fresh {

@@ -19,9 +19,11 @@ import (
 	"github.com/skyledger/skyledger/internal/export"
 	"github.com/skyledger/skyledger/internal/format/arrowbeam"
 	"github.com/skyledger/skyledger/internal/format/arrowvis"
+	"github.com/skyledger/skyledger/internal/format/beam"
 	"github.com/skyledger/skyledger/internal/format/sigproc"
 	"github.com/skyledger/skyledger/internal/format/uvh5"
 	"github.com/skyledger/skyledger/internal/sky"
+	"github.com/skyledger/skyledger/kernels"
 )
 
 func must(t *testing.T, err error) {
@@ -170,7 +172,10 @@ func TestOnAFullDiskFilesStayReadableLossesAreExactAndWritingResumes(t *testing.
 				}
 			}
 			for key, weight := range weights {
-				w := s.Weights[slices.IndexFunc(s.Weights, func(w flagging.Weight) bool { return strings.HasPrefix(key, w.Product) })]
+				w := s.Weights[0]
+				if !strings.HasPrefix(key, w.Product) {
+					w = s.Weights[1]
+				}
 				if weight != w.Expected-w.Lost {
 					t.Errorf("full from step %d: %s has or lost %d of %d", fullFrom, key, weight, w.Expected-w.Lost)
 				}
@@ -188,6 +193,42 @@ func TestOnAFullDiskFilesStayReadableLossesAreExactAndWritingResumes(t *testing.
 			exported(t, dir, "psrfits")
 		})
 	}
+}
+
+func TestARunEndsCleanlyOnAFullDiskWithWholeVoltages(t *testing.T) {
+	dir := smallDisk(t)
+	synctest.Test(t, func(t *testing.T) {
+		_, a := located()
+		r := newBeamRig(30, 5, kernels.StokesI)
+		r.Plan.Beamformer.Stokes, r.Plan.Beamformer.Average = beam.XY, 1
+		for step := range int64(40) {
+			r.step(step, 1, flagging.Done, flagging.Done)
+		}
+		for i := range r.Subbands {
+			r.Subbands[i].CentreHz = 1e8 + 1000*float64(i)
+		}
+		o := allFiles(t, r, dir, 32, fixed(a))
+		o.Beams = BeamFiles{dir, r.Observation, []string{"dada"}, 0, fixed(a)}.Sinks()
+		must(t, r.play(t, o, func(step int64, _ *Stage) {
+			if step == 5 {
+				fill(t, filepath.Join(dir, "filler"), 3)
+			}
+		}))
+		paths := glob(dir, "*.dada")
+		for _, path := range paths {
+			const headerBytes, stepBytes = 4096, 60 * 2 * 4 * 4 // of a subband
+			text, err := os.ReadFile(path)
+			must(t, err)
+			size := len(text) - headerBytes
+			if size < stepBytes || size > 2*10*stepBytes || size%stepBytes != 0 ||
+				!strings.Contains(string(text), fmt.Sprintf("FILE_SIZE        %d ", size)) {
+				t.Errorf("%s has %d bytes of samples", path, size)
+			}
+		}
+		if len(paths) < 7 || len(r.losses) == 0 {
+			t.Errorf("files %v, losses %v", paths, r.losses)
+		}
+	})
 }
 
 func exported(t *testing.T, dir, format string) (paths []string) {

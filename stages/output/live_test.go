@@ -96,7 +96,8 @@ func (r *rig) checkBalance(t *testing.T, output string, d *disk, integrations in
 	slices.Sort(seen)
 	expected, lost := r.total("visibilities")
 	if len(seen) != integrations || len(slices.Compact(seen)) != integrations || weight != expected-lost {
-		t.Errorf("%s accounts for the integrations %v, and a weight of %d out of %d", output, seen, weight, expected-lost)
+		t.Errorf("%s accounts for the integrations %v, and a weight of %d out of %d",
+			output, seen, weight, expected-lost)
 	}
 }
 
@@ -114,7 +115,8 @@ func TestASlowSinkHoldsUpNothingAndItsLossesAreExact(t *testing.T) {
 					deepest = stats
 				}
 			})
-			if err != nil || hooked != 100 || len(fast.stored) != 100 || len(slow.stored) < 30 || len(slow.stored) > 50 {
+			if err != nil || hooked != 100 || len(fast.stored) != 100 ||
+				len(slow.stored) < 30 || len(slow.stored) > 50 {
 				t.Fatalf("%v; %d hooked, %d and %d stored", err, hooked, len(fast.stored), len(slow.stored))
 			}
 			if deepest.Depth != deepest.Capacity || (deepest.Capacity == 1) != (queueBytes == 0) || len(r.events) > 4 {
@@ -191,14 +193,13 @@ func TestBeamsResumeInNewPartsAtTheRightTime(t *testing.T) {
 				w, err := r.beams[0].Open(part)
 				return hookedTape{w, func() error { return spoil(part, time.Since(began)) }}, err
 			}
-			if err := r.play(t, Options{Beams: []BeamSink{{"tape", open}}, QueueBytes: 8000}, func(int64, *Stage) {}); err != nil {
-				t.Fatal(err)
-			}
+			must(t, r.play(t, Options{Beams: []BeamSink{{"tape", open}}, QueueBytes: 8000}, func(int64, *Stage) {}))
 			var weight int64
 			for key, tape := range r.tapes {
 				all, lacks := r.checkTape(t, key, func(int, int64) bool { return false })
 				if weight += all - lacks; tape.samples == 0 || tape.closed != 1 {
-					t.Errorf("%s: part %v has %d samples, and was closed %d times", name, key, tape.samples, tape.closed)
+					t.Errorf("%s: part %v has %d samples, and was closed %d times",
+						name, key, tape.samples, tape.closed)
 				}
 			}
 			for _, l := range r.losses {

@@ -135,7 +135,10 @@ func (s *sink[T]) wait(deadline time.Time) (err error) {
 	select {
 	case err := <-s.closed:
 		return err
-	case <-time.After(max(time.Until(deadline), time.Millisecond)):
+	case <-time.After(time.Until(deadline)):
+	}
+	if len(s.closed) > 0 { // another sink used up the time
+		return <-s.closed
 	}
 	s.mutex.Lock()
 	defer s.mutex.Unlock()

@@ -101,7 +101,8 @@ func (s *visibilityStore) keep(buffer, in *Integration) *Integration {
 	floats := len(s.subbands) * len(in.rows[0])
 	if buffer == nil {
 		buffer = &Integration{
-			means: make([]float32, floats), rows: make([][]float32, len(in.rows)), counts: make([][]int64, len(in.rows)),
+			means: make([]float32, floats),
+			rows:  make([][]float32, len(in.rows)), counts: make([][]int64, len(in.rows)),
 		}
 	}
 	means, rows, counts := buffer.means, buffer.rows, buffer.counts

@@ -135,10 +135,18 @@ func TestASmallBatchIsOneWriteAndAFullDiskNamesTheFile(t *testing.T) {
 		t.Errorf("%d writes, %v", d.writes, err)
 	}
 	d.full = true
-	for _, err := range []error{w.Write(ramp(h, 20)), w.Close()} {
-		if !errors.Is(err, syscall.ENOSPC) || !strings.Contains(err.Error(), path) {
-			t.Errorf("got %v", err)
-		}
+	if err := w.Write(ramp(h, 20)); !errors.Is(err, syscall.ENOSPC) || !strings.Contains(err.Error(), path) {
+		t.Errorf("got %v", err)
+	}
+	// The failure has put the real file back behind the buffer.
+	check(errors.Join(w.Write(ramp(h, 7)), w.Close()))
+	rows := 0
+	for _, err := range Read(path) {
+		check(err)
+		rows++
+	}
+	if rows != 7 {
+		t.Errorf("%d rows were written after the failure", rows)
 	}
 }
 

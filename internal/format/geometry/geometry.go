@@ -89,7 +89,7 @@ func Write(path string, scans []Scan) error {
 	}
 	text, err := json.Marshal(d)
 	if err == nil {
-		err = os.WriteFile(path+".tmp", append(text, '\n'), 0o666) //nolint:gosec // the umask decides, as for every product
+		err = os.WriteFile(path+".tmp", append(text, '\n'), 0o666) //nolint:gosec // the umask decides
 	}
 	if err == nil {
 		err = os.Rename(path+".tmp", path)
@@ -146,7 +146,8 @@ func parse(r io.Reader) ([]Scan, error) {
 	scans := []Scan{{Pointings: d.Pointings}}
 	for i, c := range d.Scans {
 		before := scans[i]
-		if c.First <= before.First || c.Scan <= before.Pointings[0].Header.Scan || len(c.Directions) != len(d.Pointings) {
+		if c.First <= before.First || c.Scan <= before.Pointings[0].Header.Scan ||
+			len(c.Directions) != len(d.Pointings) {
 			return nil, fmt.Errorf("scan %d is out of order, or lacks a direction for each pointing", c.Scan)
 		}
 		scans = append(scans, c.apply(before))

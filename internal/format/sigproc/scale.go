@@ -142,7 +142,8 @@ func (q *quantiser) saveAs(path string, flag int) error {
 	if err == nil && slices.Contains(q.scale, 0) {
 		room := int64(maxScaleRowBytes * (len(q.scale) + 2))
 		// Any other error is that of a file system that cannot keep room.
-		if e := unix.Fallocate(int(file.Fd()), unix.FALLOC_FL_KEEP_SIZE, 0, room); flag != 0 && errors.Is(e, unix.ENOSPC) {
+		e := unix.Fallocate(int(file.Fd()), unix.FALLOC_FL_KEEP_SIZE, 0, room)
+		if flag != 0 && errors.Is(e, unix.ENOSPC) {
 			err = e
 		}
 	}
