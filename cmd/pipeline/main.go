@@ -41,7 +41,8 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		SilenceUsage:  true,
 	}
 	root.AddCommand(demoCommand(), replayCommand(), simulateCommand(), reportCommand(), exportCommand(),
-		inspectCommand(), sendCommand(), benchCommand(), doctorCommand())
+		inspectCommand(), sendCommand(), benchCommand(), doctorCommand(),
+		ctlCommand())
 	root.SetArgs(args)
 	root.SetOut(stdout)
 	root.SetErr(stderr)

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // Control says which NATS server a live run uses, and how it logs in. Only NATS can hold a secret.
@@ -109,3 +110,6 @@ func (c *Config) checkControl() error {
 	}
 	return nil
 }
+
+// ParseTime reads the time of a command as a config's is read.
+func ParseTime(text string) (time.Time, error) { return parseTime(strings.TrimSpace(text)) }

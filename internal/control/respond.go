@@ -56,8 +56,9 @@ func (r *responder) subscribe(conn *nats.Conn) error {
 	if err != nil {
 		return err
 	}
+	err = subscription.SetPendingLimits(1024, maxMessageBytes)
 	// A server tells of a forbidden subject only after the fact.
-	return cmp.Or(subscription.SetPendingLimits(1024, maxMessageBytes), conn.FlushTimeout(connectTimeout), conn.LastError())
+	return cmp.Or(err, conn.FlushTimeout(connectTimeout), conn.LastError())
 }
 
 func (r *responder) receive(j job) {

@@ -84,8 +84,10 @@ func Start(ctx context.Context, o Options) (*Service, error) {
 	s.closing, s.begin = context.WithCancel(ctx)
 	var conn *nats.Conn
 	if s.login.Servers == "" {
-		stream.Storage, stream.MaxBytes = jetstream.MemoryStorage, int64(cmp.Or(o.Config.StreamMB, embeddedStreamMB))*1e6
-		if s.embedded, err = startEmbedded(o.Config.Listen, filepath.Join(o.Dir, storeFolder), stream.MaxBytes); err != nil {
+		stream.Storage = jetstream.MemoryStorage
+		stream.MaxBytes = int64(cmp.Or(o.Config.StreamMB, embeddedStreamMB)) * 1e6
+		s.embedded, err = startEmbedded(o.Config.Listen, filepath.Join(o.Dir, storeFolder), stream.MaxBytes)
+		if err != nil {
 			s.abandon()
 			return nil, fmt.Errorf("cannot start the embedded NATS server; check control.listen: %w", err)
 		}
@@ -187,7 +189,11 @@ func (s *Service) serve(ctx context.Context, conn *nats.Conn) error {
 	s.publisher.attach(conn)
 	for {
 		last := s.closing.Err() != nil
-		err := s.publisher.catchUp(ctx, func() { s.report(nil) })
+		working := func() { s.report(nil) }
+		err := s.publisher.catchUp(ctx, working)
+		if err != nil && !conn.IsClosed() {
+			err = s.publisher.catchUp(ctx, working) // a stream that was only purged or made anew is no outage
+		}
 		if conn.IsClosed() {
 			return fmt.Errorf("lost the NATS server at %s (%w)", s.login.Servers,
 				cmp.Or(conn.LastError(), nats.ErrConnectionClosed))

@@ -31,7 +31,8 @@ type signer struct{ secret, subject string }
 func (s signer) signature(role string, m *nats.Msg) string {
 	mac := hmac.New(sha256.New, []byte(s.secret))
 	h := m.Header
-	fmt.Fprintf(mac, "%s\n%s\n%s\n%s\n%s\n", role, s.subject, h.Get(headerTime), h.Get(headerNonce), h.Get(headerEncoding))
+	fmt.Fprintf(mac, "%s\n%s\n%s\n%s\n%s\n",
+		role, s.subject, h.Get(headerTime), h.Get(headerNonce), h.Get(headerEncoding))
 	mac.Write(m.Data)
 	return hex.EncodeToString(mac.Sum(nil))
 }
