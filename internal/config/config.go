@@ -72,6 +72,11 @@ type Input struct {
 	FrequenciesHz []float64     `key:"frequencies_hz" most:"4096" min:"1e3" max:"1e13"` // in place of the two above
 	ReorderWindow time.Duration `key:"reorder_window" default:"100ms" min:"0s" max:"60s"`
 	MaxGap        time.Duration `key:"max_gap" default:"60s" min:"1ms" max:"8784h"`
+
+	// These apply to live sources alone.
+	Latency         time.Duration `key:"latency" default:"500ms" min:"10ms" max:"60s"`
+	ReceiveBufferMB int           `key:"receive_buffer_mb" default:"64" min:"1" max:"1000"`
+	Interface       string        `key:"interface"`
 }
 
 // Listed is the number of subbands that the input lists, which may be 0, and the key that lists them.
@@ -112,6 +117,7 @@ type Output struct {
 	Visibilities []string `key:"visibilities" default:"arrow" oneof:"arrow uvh5"`
 	// Where there is a beamformer, loading replaces auto by the format that suits its samples.
 	Beams []string `key:"beams" default:"auto" oneof:"auto filterbank arrow dada"`
+	Raw   bool     `key:"raw"` // record a live run's packets
 
 	RotateSizeMB int           `key:"rotate_size_mb" min:"0" max:"100000000"` // 0: never
 	RotateTime   time.Duration `key:"rotate_time" min:"0s" max:"8784h"`       // 0: never

@@ -1,8 +1,6 @@
 package ingest
 
 import (
-	"math"
-
 	"github.com/skyledger/skyledger/flagging"
 	"github.com/skyledger/skyledger/internal/format"
 	"github.com/skyledger/skyledger/internal/recording/timeguard"
@@ -23,7 +21,7 @@ type feed struct {
 func newFeed(r *ring, station int, counted span) *feed {
 	return &feed{
 		ring: r, counts: flagging.Packets{Station: station}, counted: counted,
-		stored: span{math.MaxInt64, math.MinInt64},
+		stored: nothing(),
 	}
 }
 
@@ -57,7 +55,7 @@ func (f *feed) closeHole(limit int64) {
 
 func (f *feed) store(v timeguard.Verdict) {
 	f.lastEnd = v.Index + f.ring.length
-	f.stored = span{min(f.stored.from, v.Index), max(f.stored.to, f.lastEnd)}
+	f.stored = f.stored.hull(span{v.Index, f.lastEnd})
 	fresh := f.ring.put(v.Index, v.Payload)
 	switch {
 	case f.stored.to <= f.counted.from:
@@ -80,9 +78,31 @@ func (f *feed) count(counter *int64, n int64) {
 	}
 }
 
-// takeCounts returns the counters and resets them. It reports whether they have something to tell.
-func (f *feed) takeCounts() (flagging.Packets, bool) {
+// takeCounts returns the counters and resets them.
+func (f *feed) takeCounts() flagging.Packets {
 	counts := f.counts
 	f.counts = flagging.Packets{Station: counts.Station}
-	return counts, counts != f.counts
+	return counts
+}
+
+// take gives the sealer what there is over the sample indices that a step needs. The step ends at an index.
+func (f *feed) take(over span, end int64) holding {
+	h := holding{ring: *f.ring, counts: f.takeCounts()}
+	h.present, h.invalid = f.ring.survey(over, f.stored)
+	f.ring.forgetHoles(end)
+	return h
+}
+
+// upcoming is about where the feed next has samples or a hole, from an index on, given the index of a packet that
+// is yet to be stored. Reordering can still bring samples up to a window before it.
+func (f *feed) upcoming(from, next int64) int64 {
+	if f.stored.to > from {
+		next = f.stored.from
+	}
+	for _, hole := range f.ring.holes {
+		if hole.to > from {
+			next = min(next, hole.from)
+		}
+	}
+	return max(next, from)
 }

@@ -17,7 +17,7 @@ import (
 // Open opens every source, fixes the observation's start, and reads up to the end of the first time step.
 // The ring must hold RingBytes, and belongs to the replay until its last block is released.
 func Open(ctx context.Context, o Options, ring []byte) (*Replay, error) {
-	if err := o.validate(len(ring)); err != nil {
+	if err := o.validate(len(ring), func() int64 { return RingBytes(o) }); err != nil {
 		return nil, err
 	}
 	r := newReplay(o, ring)
@@ -31,8 +31,8 @@ func Open(ctx context.Context, o Options, ring []byte) (*Replay, error) {
 func newReplay(o Options, memory []byte) *Replay {
 	plan := &o.Observation.Plan
 	r := &Replay{
-		sealer:  sealer{observation: o.Observation, feeds: make([][]*feed, len(plan.Lanes))},
-		options: o, limits: o.limits(), log: cmp.Or(o.Log, zap.NewNop()), length: unknownLength,
+		sealer:  newSealer(o),
+		options: o, log: cmp.Or(o.Log, zap.NewNop()),
 	}
 	counted := span{math.MinInt64, math.MaxInt64}
 	if !o.Start.IsZero() {
@@ -41,11 +41,10 @@ func newReplay(o Options, memory []byte) *Replay {
 	for station, paths := range o.Sources {
 		for lane, path := range paths {
 			f := newFeed(newRing(memory, o.ringFrames(), plan.Format, plan.Lanes[lane].FrameSlots), station, counted)
-			memory = memory[o.ringBytes(lane):]
-			r.feeds[lane] = append(r.feeds[lane], f)
+			memory = memory[o.laneBytes(o.ringFrames(), lane):]
 			r.sources = append(r.sources, &source{
-				feed: f, path: path, station: station, lane: lane,
-				guard: timeguard.New(r.limits), window: r.limits.Window, made: map[string]int{},
+				feed: f, path: path, reporter: newReporter(fmt.Sprintf("%q", path), station, lane),
+				guard: timeguard.New(r.limits), window: r.limits.Window,
 			})
 		}
 	}

@@ -16,10 +16,11 @@ import (
 // ringAlignment starts each ring on a cache line of its own.
 const ringAlignment = 64
 
-// Options describes a replay.
+// Options describes a replay, and most of a live input.
 type Options struct {
 	Observation *stages.Observation
-	Sources     [][]string // [station][lane]: paths
+	Sources     [][]string      // [station][lane]: paths, or udp:// URLs for a live input
+	Steering    stages.Steering // may be nil
 
 	Start    time.Time     // zero: the earliest first sample of any source
 	Duration time.Duration // zero: up to the latest last sample
@@ -66,16 +67,18 @@ func (o Options) ringFrames() int {
 	return framesOver(o.Observation, held.length()+limits.Window+limits.Packet)
 }
 
-func (o Options) ringBytes(lane int) int64 {
-	size := int64(o.ringFrames()) * int64(o.Observation.Plan.FrameBytes(lane))
+func (o Options) laneBytes(frames, lane int) int64 {
+	size := int64(frames) * int64(o.Observation.Plan.FrameBytes(lane))
 	return ceilDiv(size, ringAlignment) * ringAlignment
 }
 
 // RingBytes is the size of the shared memory that Open wants.
-func RingBytes(o Options) int64 {
+func RingBytes(o Options) int64 { return o.ringBytes(o.ringFrames()) }
+
+func (o Options) ringBytes(frames int) int64 {
 	var station int64
 	for lane := range o.Observation.Plan.Lanes {
-		station += o.ringBytes(lane)
+		station += o.laneBytes(frames, lane)
 	}
 	return station * int64(o.Observation.Plan.Stations)
 }
@@ -104,7 +107,7 @@ func (o Options) limits() timeguard.Limits {
 	}
 }
 
-func (o Options) validate(ringBytes int) error {
+func (o Options) validate(ringBytes int, needed func() int64) error {
 	plan := &o.Observation.Plan
 	if err := plan.Validate(); err != nil {
 		return err
@@ -129,8 +132,8 @@ func (o Options) validate(ringBytes int) error {
 			plan.Beamformer.Bank.MaxSpectra, MaxBeamSpectra(o.Observation))
 	case len(o.Observation.Calibration) != 0 && len(o.Observation.Calibration) != len(plan.Lanes):
 		return fmt.Errorf("calibration for %d of %d lanes", len(o.Observation.Calibration), len(plan.Lanes))
-	case int64(ringBytes) < RingBytes(o):
-		return fmt.Errorf("a ring of %d bytes, where %d are needed", ringBytes, RingBytes(o))
+	case int64(ringBytes) < needed():
+		return fmt.Errorf("a ring of %d bytes, where %d are needed", ringBytes, needed())
 	case len(o.Sources) != plan.Stations:
 		return fmt.Errorf("sources for %d stations, in a plan of %d", len(o.Sources), plan.Stations)
 	}

@@ -2,7 +2,8 @@
 // rings in shared memory, and sends a block for each lane and time step, with an account of what is not there.
 //
 // A replay waits when its blocks are not released or its channel is full, and never drops anything for lack of
-// time: the samples, masks and counts depend on the files alone. docs/input.md gives the rules.
+// time: the samples, masks and counts depend on the files alone. A live input never waits: it seals on a deadline,
+// and charges what it has no room for to overrun. docs/input.md gives the rules.
 package ingest
 
 import (
@@ -15,7 +16,6 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/skyledger/skyledger/flagging"
-	"github.com/skyledger/skyledger/internal/recording/timeguard"
 	"github.com/skyledger/skyledger/stages"
 )
 
@@ -26,11 +26,9 @@ const unknownLength = math.MaxInt64 / 2
 type Replay struct {
 	sealer
 	options Options
-	limits  timeguard.Limits
 	log     *zap.Logger
 	sources []*source
 
-	length     int64           // of the observation, in samples
 	unreleased []chan struct{} // for each step sent, oldest first: closed when its last block is released
 	held       atomic.Int64
 }
@@ -63,32 +61,29 @@ func (r *Replay) Run(ctx context.Context, out chan<- *stages.Block, event func(f
 
 // nextBlocks makes a block for each lane, of one step or of the gap that starts there.
 func (r *Replay) nextBlocks(ctx context.Context, number int64) ([]*stages.Block, error) {
-	blocks := make([]*stages.Block, len(r.feeds))
+	held := make([]holding, len(r.sources))
 	if gap, steps := r.gapAt(number); steps > 1 {
-		for _, s := range r.sources {
+		for i, s := range r.sources {
 			if s.stored.to <= r.origin+gap.from {
 				s.ring.rephase()
 			}
+			held[i].counts = s.takeCounts()
 		}
-		for lane := range blocks {
-			blocks[lane] = r.skip(number, steps, lane, gap)
-		}
-		return blocks, nil
+		return r.skip(number, steps, gap, held), nil
 	}
 	step, err := r.fill(ctx, number)
 	if err != nil {
 		return nil, err
 	}
-	for lane := range blocks {
-		blocks[lane] = r.seal(number, lane, step, r.length)
+	for i, s := range r.sources {
+		held[i] = s.take(needed(r.observation, step).shift(r.origin), r.origin+step.to)
 	}
-	return blocks, nil
+	return r.seal(number, step, held), nil
 }
 
 // fill reads all that a step needs, and returns its samples, which are fewer if the observation ends in it.
 func (r *Replay) fill(ctx context.Context, number int64) (span, error) {
-	timeline := r.observation.Timeline
-	step := span{timeline.First(number), min(timeline.First(number+1), r.length)}
+	step := r.step(number)
 	until := r.origin + needed(r.observation, step).to
 	if err := r.each(func(s *source) error { return s.fill(ctx, until) }); err != nil {
 		return span{}, err
@@ -96,7 +91,7 @@ func (r *Replay) fill(ctx context.Context, number int64) (span, error) {
 	if end, known := r.dataEnd(); known && r.options.Duration == 0 {
 		r.length = end - r.origin
 	}
-	return span{step.from, min(step.to, r.length)}, nil
+	return r.step(number), nil
 }
 
 // dataEnd is the index after the latest sample of any source, which is known once they have all ended.
@@ -110,33 +105,21 @@ func (r *Replay) dataEnd() (end int64, known bool) {
 	return end, true
 }
 
-// gapAt is the samples and the number of steps that can be skipped from a step on. It takes whole integrations,
-// or the rest of the observation, so that block length has no say in which products are written. It stops
-// short of any spectrum or beam sample that could read a sample on either side.
+// gapAt is the samples and the number of steps that can be skipped from a step on.
 func (r *Replay) gapAt(number int64) (gap span, steps int64) {
-	timeline := r.observation.Timeline
-	if number%timeline.IntegrationSteps != 0 {
-		return span{}, 0
-	}
-	gap.from = timeline.First(number)
-	shift := maxShift(r.observation)
-	quiet := span{0, unknownLength} // around the gap, from the last sample of any source to the next
+	from := r.observation.Timeline.First(number)
+	quiet := span{0, unknownLength}
 	for _, s := range r.sources {
-		quiet.to = min(quiet.to, s.upcoming(r.origin+gap.from-shift)-r.origin)
-		if end := s.stored.to - r.origin; end <= gap.from {
+		next := int64(math.MaxInt64)
+		if !s.ended() {
+			next = s.next.Index
+		}
+		quiet.to = min(quiet.to, s.upcoming(r.origin+from-maxShift(r.observation), next)-r.origin)
+		if end := s.stored.to - r.origin; end <= from {
 			quiet.from = max(quiet.from, end)
 		}
 	}
-	gap.to = quiet.to - r.limits.Window - shift - overhang(r.observation)
-	if gap.to >= r.length {
-		gap.to = r.length
-	} else {
-		gap.to -= gap.to % timeline.IntegrationSamples()
-	}
-	if gap.empty() || min(quiet.to, r.length)-quiet.from <= r.limits.MaxGap {
-		return span{}, 0
-	}
-	return gap, timeline.StepAt(gap.to-1) + 1 - number
+	return r.skippable(number, quiet)
 }
 
 // awaitRelease waits until no more than the latest few steps are unreleased.
@@ -176,12 +159,7 @@ func (r *Replay) send(ctx context.Context, out chan<- *stages.Block, blocks []*s
 
 func (r *Replay) handOnEvents(event func(flagging.Event)) {
 	for _, s := range r.sources {
-		for _, e := range s.events {
-			r.log.Warn(e.Message, zap.String("kind", e.Kind), zap.Int("station", e.Station), zap.Int("lane", e.Lane))
-			if event != nil {
-				event(e)
-			}
-		}
+		handOn(s.events, r.log, event)
 		s.events = nil
 	}
 }

@@ -77,6 +77,27 @@ func (r *ring) put(index int64, payload []byte) (stored bool) {
 	return stored
 }
 
+// holds reports whether every sample of a span is present.
+func (r *ring) holds(over span) bool {
+	for frame := r.frameAt(over.from); !over.empty() && r.start(frame) < over.to; frame++ {
+		wanted := sampleBits(over.shift(-r.start(frame)).within(span{0, r.length}))
+		if t := &r.tags[r.place(frame)]; t.frame != frame || t.present&wanted != wanted {
+			return false
+		}
+	}
+	return true
+}
+
+// get is the reverse of put, for a packet that the ring holds.
+func (r *ring) get(index int64, payload []byte) {
+	packet := span{index, index + r.length}
+	for frame := r.frameAt(index); r.start(frame) < packet.to; frame++ {
+		shift := index - r.start(frame)
+		chosen := sampleBits(span{-shift, r.length - shift}.within(span{0, r.length}))
+		r.copySamples(payload, r.memory[r.place(frame)*r.frameBytes:][:r.frameBytes], chosen, shift)
+	}
+}
+
 // copySamples sets each chosen sample i of a frame to the payload's sample i + shift, in every slot.
 func (r *ring) copySamples(frame, payload []byte, chosen uint64, shift int64) {
 	if chosen == sampleBits(span{0, r.length}) {
@@ -110,11 +131,14 @@ func (r *ring) forgetHoles(before int64) {
 }
 
 // survey lists the runs of samples that are present within a span, and those that are invalid instead.
-func (r *ring) survey(over span) (present, invalid []span) {
-	for frame := r.frameAt(over.from); r.start(frame) < over.to; frame++ {
-		if t := r.tags[r.place(frame)]; t.frame == frame {
-			present = appendRuns(present, t.present, r.start(frame), over)
-			invalid = appendRuns(invalid, t.invalid, r.start(frame), over)
+// It heeds only the frames of what its user has stored.
+func (r *ring) survey(over, stored span) (present, invalid []span) {
+	if stored = stored.within(over); !stored.empty() {
+		for frame := r.frameAt(stored.from); r.start(frame) < stored.to; frame++ {
+			if t := r.tags[r.place(frame)]; t.frame == frame {
+				present = appendRuns(present, t.present, r.start(frame), stored)
+				invalid = appendRuns(invalid, t.invalid, r.start(frame), stored)
+			}
 		}
 	}
 	for _, hole := range r.holes {

@@ -6,41 +6,25 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"time"
 
-	"github.com/skyledger/skyledger/flagging"
 	"github.com/skyledger/skyledger/internal/format"
 	"github.com/skyledger/skyledger/internal/recording"
 	"github.com/skyledger/skyledger/internal/recording/timeguard"
 	"github.com/skyledger/skyledger/stages"
 )
 
-// The kinds of event.
-const (
-	eventClockJump = "clock_jump"
-	eventJunk      = "junk"
-	eventCutFile   = "cut_file"
-	eventReadError = "read_error"
-)
-
-// maxEvents is the most of one kind from one source. The counters in the blocks stay exact.
-const maxEvents = 10
-
 // source pulls one file's packets through a guard into a feed.
 type source struct {
 	*feed
-	path          string
-	station, lane int
-	file          *recording.File
-	guard         *timeguard.Guard
-	window        int64
+	reporter
+	path   string
+	file   *recording.File
+	guard  *timeguard.Guard
+	window int64
 
 	next timeguard.Verdict // accepted and not yet stored, unless the file has ended
 	end  error             // io.EOF, or what else ended the file
 	junk int64             // bytes already counted
-
-	events []flagging.Event // not yet handed on
-	made   map[string]int
 }
 
 // open reads until no packet can come that is earlier than those stored.
@@ -136,36 +120,6 @@ func (s *source) reportJump(v timeguard.Verdict) {
 	rate := s.file.Info().Rate
 	s.report(eventClockJump, "at byte %d the clock jumps from %s to %s: %s",
 		v.Offset, stamp(rate, v.Index-v.Jump), stamp(rate, v.Index), direction)
-}
-
-func (s *source) report(kind, layout string, values ...any) {
-	if s.made[kind]++; s.made[kind] > maxEvents {
-		return
-	}
-	message := fmt.Sprintf("%q: %s", s.path, fmt.Sprintf(layout, values...))
-	if s.made[kind] == maxEvents {
-		message += " (no more of these are reported for this file)"
-	}
-	s.events = append(s.events, flagging.Event{
-		Time: time.Now().UTC(), Kind: kind, Station: s.station, Lane: s.lane, Message: message,
-	})
-}
-
-// upcoming is about where the source next has samples or a hole, from an index on. Reordering can still bring
-// samples up to a window before it.
-func (s *source) upcoming(from int64) int64 {
-	next := int64(math.MaxInt64)
-	if s.stored.to > from {
-		next = s.stored.from
-	} else if !s.ended() {
-		next = s.next.Index
-	}
-	for _, hole := range s.ring.holes {
-		if hole.to > from {
-			next = min(next, hole.from)
-		}
-	}
-	return max(next, from)
 }
 
 func stamp(rate stages.Rate, index int64) string {

@@ -2,11 +2,15 @@ package ingest
 
 import (
 	"cmp"
+	"math"
 	"slices"
 )
 
 // span is the samples [from, to).
 type span struct{ from, to int64 }
+
+// nothing is an empty span that starts after every sample and ends before it.
+func nothing() span { return span{math.MaxInt64, math.MinInt64} }
 
 func (s span) length() int64          { return s.to - s.from }
 func (s span) empty() bool            { return s.to <= s.from }
@@ -34,6 +38,15 @@ func extend(list []span, s span) []span {
 		return list
 	}
 	return append(list, s)
+}
+
+// shifted returns a moved copy of a list.
+func shifted(list []span, by int64) []span {
+	moved := make([]span, len(list))
+	for i, s := range list {
+		moved[i] = s.shift(by)
+	}
+	return moved
 }
 
 // union sorts and joins spans, in place.
