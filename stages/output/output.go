@@ -17,7 +17,7 @@ import (
 	"github.com/skyledger/skyledger/stages"
 )
 
-// Ledger must be safe for concurrent use, and in a live run must not wait.
+// Ledger must be safe for concurrent use, and in a live run must not wait: see flagging.CreateLive.
 type Ledger interface {
 	Block(flagging.Block) error
 	Loss(flagging.Loss) error

@@ -123,7 +123,8 @@ func (r *rig) run(t *testing.T, sinks ...VisibilitySink) error {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
 	failed := func(err error) { r.failures = append(r.failures, err) }
-	err := New(Options{Observation: r.Observation, Ledger: r, Visibilities: sinks, Beams: r.beams, Failed: failed}).Run(ctx, in)
+	o := Options{Observation: r.Observation, Ledger: r, Visibilities: sinks, Beams: r.beams, Failed: failed}
+	err := New(o).Run(ctx, in)
 	if r.held != 0 {
 		t.Errorf("%d products were not released once", r.held)
 	}
