@@ -69,7 +69,7 @@ func decodeRequest(data []byte) (r Request, err error) {
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(&r); err != nil {
-		return r, fmt.Errorf("the request is not a command in JSON: %.200s", err)
+		return r, fmt.Errorf("the request is not a command in JSON: %.200s", err.Error())
 	}
 	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
 		return r, errors.New("the request has more after its JSON object; send one command at a time")
