@@ -40,8 +40,8 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(demoCommand(), replayCommand(), simulateCommand(), reportCommand(), exportCommand(),
-		inspectCommand(), sendCommand(), benchCommand(), doctorCommand(),
+	root.AddCommand(demoCommand(), replayCommand(), runCommand(), checkCommand(), simulateCommand(),
+		reportCommand(), exportCommand(), inspectCommand(), sendCommand(), benchCommand(), doctorCommand(),
 		ctlCommand())
 	root.SetArgs(args)
 	root.SetOut(stdout)

@@ -22,12 +22,17 @@ const (
 	ledgerFolder = "ledger"
 	bundleFolder = "bundles"
 	beamFolder   = "beams"
+	changesFile  = "changes.jsonl"
+	rawFolder    = "raw"
+	dumpFolder   = "dumps"
+	replayFile   = "replay.yaml"
 )
 
 // runFile matches the files that a run writes, by their paths within its folder.
 var runFile = regexp.MustCompile(`^(config\.resolved\.yaml|pipeline\.log|control\.(json|key)|geometry\.json(\.tmp)?|` +
 	`visibilities(-[0-9]+)?\.arrows|visibilities(-[^/]+|\.[0-9]{4,})?\.uvh5(\.partial)?|` +
 	`beams/(.+\.(fil|dada|arrows|mask\.csv|scale\.csv(\.tmp)?)|\.warm-[0-9]+)|` +
+	`changes\.jsonl|(raw(/jump[0-9]+)?|dumps/[0-9]+)/(replay\.yaml(\.tmp)?|station[0-9]{3,}-lane[0-9]+\.raw\.zst)|` +
 	`bundles/block-[0-9]+\.bundle(\.partial)?|ledger/[0-9]{6,}\.arrows)$`)
 
 // ErrHoldsRun is wrapped by the refusal to write over an earlier run, or over files named like a run's.
@@ -37,7 +42,7 @@ var ErrHoldsRun = errors.New("already holds a run")
 // first segment last of all, so that a deletion which fails midway can be tried again.
 func earlierRun(dir string, overwrite bool) (paths []string, err error) {
 	var first string
-	for _, folder := range []string{".", beamFolder, bundleFolder, ledgerFolder} {
+	for _, folder := range slices.Concat([]string{"."}, subfolders(dir), []string{ledgerFolder}) {
 		entries, err := os.ReadDir(filepath.Join(dir, folder))
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return nil, fmt.Errorf("cannot use the output folder: %w", err)
@@ -62,6 +67,24 @@ func earlierRun(dir string, overwrite bool) (paths []string, err error) {
 		return nil, fmt.Errorf("%q %w (%q): choose another folder, or add --overwrite", dir, ErrHoldsRun, first)
 	}
 	return paths, nil
+}
+
+// subfolders lists those that may hold a run's files, other than the ledger's.
+func subfolders(dir string) []string {
+	folders := []string{beamFolder, bundleFolder}
+	for _, parent := range []string{rawFolder, dumpFolder} {
+		entries, err := os.ReadDir(filepath.Join(dir, parent))
+		if err != nil { // most runs have neither
+			continue
+		}
+		for _, entry := range entries {
+			if name := filepath.Join(parent, entry.Name()); entry.IsDir() && runFile.MatchString(name+"/"+replayFile) {
+				folders = append(folders, name)
+			}
+		}
+		folders = append(folders, parent)
+	}
+	return folders
 }
 
 // hasLedger is the proof that a folder is a run's.
@@ -97,7 +120,7 @@ func claim(dir string, overwrite bool) (*os.File, error) {
 		return nil, err
 	}
 	if len(paths) > 0 {
-		for _, folder := range []string{beamFolder, bundleFolder} {
+		for _, folder := range subfolders(dir) {
 			_ = unix.Rmdir(filepath.Join(dir, folder)) // it stays if it is a link, or holds a user's files
 		}
 	}

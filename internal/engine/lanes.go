@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/skyledger/skyledger/internal/config"
 	"github.com/skyledger/skyledger/internal/format"
+	"github.com/skyledger/skyledger/internal/format/lofar"
 	"github.com/skyledger/skyledger/internal/recording"
 	"github.com/skyledger/skyledger/kernels"
 )
@@ -20,12 +22,16 @@ func sourceKey(station, source int) string {
 }
 
 // probe describes every source, [station][source], and checks that they agree with each other and the config.
-func probe(cfg *config.Config) ([][]format.Info, error) {
+func probe(cfg *config.Config, live bool) ([][]format.Info, error) {
+	if live {
+		return expect(cfg)
+	}
 	infos := make([][]format.Info, len(cfg.Stations))
 	for i, station := range cfg.Stations {
 		for j, path := range station.Sources {
-			if strings.HasPrefix(path, "udp://") {
-				return nil, cfg.Errorf(sourceKey(i, j), "a replay reads files, and %s is a live source", path)
+			if isLive(path) {
+				return nil, cfg.Errorf(sourceKey(i, j), "a replay reads files, and %s is a live source; use "+
+					"pipeline run", path)
 			}
 			info, err := recording.Probe(path)
 			if err != nil {
@@ -42,6 +48,34 @@ func probe(cfg *config.Config) ([][]format.Info, error) {
 				return nil, fmt.Errorf("%q has %d-bit samples at %d MHz, and %q has %d-bit samples at %d MHz: "+
 					"all recordings of an observation need the same", cfg.Stations[0].Sources[0], first.Format.Bits,
 					first.ClockMHz, path, info.Format.Bits, info.ClockMHz)
+			}
+		}
+	}
+	return infos, nil
+}
+
+func isLive(source string) bool { return strings.HasPrefix(source, "udp://") }
+
+// expect describes every live source from the config alone.
+func expect(cfg *config.Config) ([][]format.Info, error) {
+	in := cfg.Input
+	header := lofar.Header{ClockMHz: cmp.Or(in.ClockMHz, 200), Bits: cmp.Or(in.Bits, 8)}
+	full := lofar.MaxBeamlets(header.Bits)
+	if header.Beamlets = cmp.Or(in.Beamlets, full); header.Beamlets > full {
+		return nil, cfg.Errorf("input.beamlets", "a packet of %d-bit samples has at most %d; see input.bits",
+			header.Bits, full)
+	}
+	infos, users := make([][]format.Info, len(cfg.Stations)), map[string]string{}
+	for i, station := range cfg.Stations {
+		for j, source := range station.Sources {
+			switch key := sourceKey(i, j); {
+			case !isLive(source):
+				return nil, cfg.Errorf(key, "a live run listens on udp://HOST:PORT, and %q is a file; use pipeline replay",
+					source)
+			case users[source] != "" && !strings.HasSuffix(source, ":0"):
+				return nil, cfg.Errorf(key, "%s is also %s; give each lane of each station its own port", source, users[source])
+			default:
+				users[source], infos[i] = key, append(infos[i], header.Info())
 			}
 		}
 	}
@@ -103,6 +137,9 @@ type grouping struct {
 	subbands [][]int // [lane]: positions in the observation's list
 	lanes    []kernels.Lane
 	sources  [][]string // [station][lane]
+
+	info           format.Info // of the first source
+	bytesPerSecond float64     // of those sources' packets
 }
 
 // group makes a lane of each set of subbands that share packets. Sources that carry none are left out.
@@ -111,7 +148,7 @@ func group(cfg *config.Config, infos [][]format.Info) (*grouping, error) {
 	for _, station := range cfg.Stations {
 		count = max(count, len(station.Lanes))
 	}
-	g := &grouping{sources: make([][]string, len(cfg.Stations))}
+	g := &grouping{info: infos[0][0], sources: make([][]string, len(cfg.Stations))}
 	for station := range cfg.Stations {
 		list, err := places(cfg, station, infos[station], count)
 		if err != nil {
@@ -135,6 +172,8 @@ func group(cfg *config.Config, infos [][]format.Info) (*grouping, error) {
 				cfg.Stations[station].Name, sizes(subbands), cfg.Stations[0].Name, sizes(g.subbands))
 		}
 		for lane, source := range sources {
+			info := infos[station][source]
+			g.bytesPerSecond += float64(lofar.HeaderBytes+info.PayloadBytes()) * info.Rate.Hz() / lofar.PacketSamples
 			l := &g.lanes[lane]
 			l.Slots, l.FrameSlots = append(l.Slots, slots[lane]), max(l.FrameSlots, slices.Max(slots[lane])+1)
 			g.sources[station] = append(g.sources[station], cfg.Stations[station].Sources[source])

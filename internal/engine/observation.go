@@ -15,10 +15,10 @@ import (
 	"github.com/skyledger/skyledger/stages/ingest"
 )
 
-// describe makes the observation and the array that a config and its recordings amount to, and lists its files by
-// station and lane. Its integrations are not yet cut into blocks.
-func describe(cfg *config.Config, log *zap.Logger) (*stages.Observation, *array.Array, [][]string, error) {
-	infos, err := probe(cfg)
+// describe makes the observation and the array that a config and its sources amount to, and groups those sources
+// in lanes. Its integrations are not yet cut into blocks.
+func describe(cfg *config.Config, live bool, log *zap.Logger) (*stages.Observation, *array.Array, *grouping, error) {
+	infos, err := probe(cfg, live)
 	if err != nil {
 		return nil, nil, nil, err
 	}
@@ -47,7 +47,7 @@ func describe(cfg *config.Config, log *zap.Logger) (*stages.Observation, *array.
 		log.Warn("output.beams: no format is listed, so the beams are formed and not kept")
 	}
 	o.Timeline = timeline(cfg, o, log)
-	return o, a, g.sources, nil
+	return o, a, g, nil
 }
 
 // timeline has one step in each integration. Without a correlator, it counts in the beams' samples, and an

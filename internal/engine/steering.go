@@ -9,9 +9,9 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/skyledger/skyledger/flagging"
 	"github.com/skyledger/skyledger/internal/array"
 	"github.com/skyledger/skyledger/internal/config"
+	"github.com/skyledger/skyledger/internal/steering"
 	"github.com/skyledger/skyledger/kernels"
 	"github.com/skyledger/skyledger/stages"
 )
@@ -126,19 +126,34 @@ func correctBandpass(cfg *config.Config, plan *kernels.Plan) (err error) {
 	return nil
 }
 
-// review checks the array against the observation's start, and has later doubts logged and put in the ledger.
-func (r *Replay) review(start time.Time) error {
+// planSteering loads the config's changes. A run that can change is sized for any pointing.
+func (r *pipeline) planSteering() error {
+	cfg, o := r.options.Config, r.observation
+	model, _ := o.Delays.(*array.Model)
+	if model != nil {
+		// Ingest asks for no cell before it runs, and by then the ledger is open.
+		model.Notify = func(n array.Notice) { r.note(zap.WarnLevel, n.Kind, n.Message) }
+	}
+	r.steering = steering.New(steering.Options{Config: cfg, Observation: o, Array: r.array, Model: model})
+	if !r.live && cfg.Changes == "" {
+		return nil
+	}
+	if r.input.Steering = r.steering; model != nil {
+		o.Delays = model.Envelope()
+	}
+	if cfg.Changes != "" {
+		if err := r.steering.Load(cfg.Changes); err != nil {
+			return cfg.Errorf("changes", "%w", err)
+		}
+	}
+	return nil
+}
+
+// review checks the array against the observation's start.
+func (r *pipeline) review(start time.Time) error {
 	warnings, err := r.array.Review(r.options.Config, start)
 	for _, warning := range warnings {
 		r.log.Warn(warning.Error())
-	}
-	if model, ok := r.observation.Delays.(*array.Model); ok {
-		// Ingest asks for no cell before it runs, and by then the ledger is open.
-		model.Notify = func(n array.Notice) {
-			r.log.Warn(n.Message)
-			event := flagging.Event{Time: time.Now(), Kind: n.Kind, Station: -1, Lane: -1, Message: n.Message}
-			_ = r.ledger.Event(event) // its errors are sticky
-		}
 	}
 	return err
 }

@@ -1,0 +1,68 @@
+package engine
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/skyledger/skyledger/internal/control"
+	"github.com/skyledger/skyledger/internal/monitor"
+	"github.com/skyledger/skyledger/internal/steering"
+)
+
+// handle answers an operator.
+func (l *Live) handle(_ context.Context, r control.Request) (control.Reply, error) {
+	if <-l.ready; l.stage == nil {
+		return control.Reply{}, errors.New("the run could not start")
+	}
+	switch r.Command {
+	case "status":
+		folder, _ := filepath.Abs(l.options.Out)
+		status, err := json.Marshal(struct {
+			monitor.Status
+			steering.State
+			Folder string     `json:"folder"`
+			StopAt *time.Time `json:"stop_at,omitzero"`
+		}{l.ledger.monitor.Status(), l.steering.State(), folder, l.stopAt.Load()})
+		return control.Reply{Status: status}, err
+	case "stop":
+		return l.stop(r.At)
+	case "dump":
+		return l.dump(r.Seconds)
+	}
+	result, err := l.steering.Submit(steering.Change{Command: r.Command, At: r.At, Pointing: r.Pointing, RA: r.RA,
+		Dec: r.Dec, Azimuth: r.Azimuth, Elevation: r.Elevation, Stations: r.Stations, Gains: r.Gains})
+	if err != nil {
+		return control.Reply{}, err
+	}
+	message := strings.Join(append([]string{result.Message}, result.Warnings...), "; warning: ")
+	l.note(zap.InfoLevel, r.Command, message)
+	return control.Reply{Effective: result.Time, Block: result.Block, Message: message}, nil
+}
+
+// stop replaces any earlier time to stop.
+func (l *Live) stop(at time.Time) (control.Reply, error) {
+	sealed := l.steering.State().Sealed
+	reply := control.Reply{Effective: at, Block: -1, Message: "stopping once the data reaches " + stamp(at)}
+	switch {
+	case at.IsZero():
+		reply.Effective, reply.Message = sealed, "stopping; what has arrived is still processed"
+	case at.Before(sealed):
+		return control.Reply{}, fmt.Errorf("%s is past: the data is sealed up to %s; give a later time, or none",
+			stamp(at), stamp(sealed))
+	}
+	if earlier := l.stopAt.Load(); earlier != nil && earlier.IsZero() && !at.IsZero() {
+		return control.Reply{}, errors.New("the run is already stopping")
+	}
+	l.note(zap.InfoLevel, "stop", reply.Message)
+	l.stopAt.Store(&at)
+	return reply, nil
+}
+
+func stamp(t time.Time) string { return t.UTC().Format(time.RFC3339Nano) }

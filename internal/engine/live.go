@@ -1,0 +1,206 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+	"golang.org/x/sys/unix"
+
+	"github.com/skyledger/skyledger/flagging"
+	"github.com/skyledger/skyledger/internal/config"
+	"github.com/skyledger/skyledger/internal/control"
+	"github.com/skyledger/skyledger/internal/monitor"
+	"github.com/skyledger/skyledger/stages/ingest"
+	"github.com/skyledger/skyledger/stages/output"
+)
+
+// tick is how often a live run looks for its start and for a time to stop.
+const tick = 20 * time.Millisecond
+
+// Live is an observation that is listening.
+type Live struct {
+	*pipeline
+	capture *ingest.Live
+	stage   *output.Stage
+	service *control.Service
+
+	ready   chan struct{} // closed once all of the above are set; whatever serves a client waits for it
+	stopAt  atomic.Pointer[time.Time]
+	dumping sync.Mutex // guards these two, and keeps the ring mapped under a dump
+	dumps   int
+	ended   bool
+}
+
+// planLive makes the checks that only a live run needs, and completes the options of its capture.
+func (r *pipeline) planLive() error {
+	cfg := r.options.Config
+	r.input.Latency, r.input.Interface = cfg.Input.Latency, cfg.Input.Interface
+	r.input.ReceiveBuffer = cfg.Input.ReceiveBufferMB * 1e6
+	if cfg.Output.Raw {
+		r.input.RawDir = filepath.Join(r.options.Out, rawFolder)
+	}
+	if _, err := config.ListenAddress(cfg.HTTP.Listen); err != nil {
+		return cfg.Errorf("http.listen", "%w", err)
+	}
+	if err := control.Check(cfg.Control); err != nil {
+		return cfg.Errorf("control", "%w", err)
+	}
+	if !cfg.Start.IsZero() {
+		return r.review(cfg.Start)
+	}
+	return nil
+}
+
+// OpenLive starts the worker, the files and the servers, and binds the sockets last. If it fails, it leaves none of
+// its files. Otherwise the caller must call Run.
+func OpenLive(ctx context.Context, o Options) (*Live, error) {
+	l := &Live{pipeline: newPipeline(o, true), ready: make(chan struct{})}
+	arena, err := l.allocate()
+	if err == nil {
+		err = l.startWorker(ctx, arena)
+	}
+	if err != nil {
+		l.close()
+		return nil, err
+	}
+	l.ledger.log = l.log
+	l.ledger.monitor = monitor.New(monitor.Options{Observation: l.observation, Gauges: l.gauges, Log: l.log})
+	err = l.openFolder(func() error { return l.listen(ctx) })
+	if err != nil {
+		close(l.ready)
+		l.gpu.Close()
+		l.discard()
+		return nil, err
+	}
+	l.output.Integrated = l.showIntegration
+	l.output.Failed = func(err error) { l.log.Error("an output has failed, and the run goes on: " + err.Error()) }
+	l.stage = output.New(l.output)
+	close(l.ready)
+	sources := slices.Concat(l.input.Sources...)
+	info := l.lanes.info
+	l.log.Info(fmt.Sprintf("listening on %d sockets, %s to %s, for %d-bit samples at %d MHz; writing to %s", len(sources),
+		sources[0], sources[len(sources)-1], info.Format.Bits, info.ClockMHz, o.Out))
+	return l, nil
+}
+
+func (l *Live) listen(ctx context.Context) error {
+	cfg, dir := l.options.Config, l.options.Out
+	l.closers = append(l.closers, func() { _ = l.steering.Close() }) // Run reports its error
+	if err := l.steering.Store(filepath.Join(dir, changesFile)); err != nil {
+		return err
+	}
+	url, stop, err := l.ledger.monitor.Serve(cfg.HTTP.Listen)
+	if err != nil {
+		return err
+	}
+	if l.closers = append(l.closers, stop); url != "" {
+		l.log.Info("status page at " + url)
+	}
+	l.service, err = control.Start(ctx, control.Options{Dir: dir, Config: cfg.Control, Name: cfg.Name, Handler: l.handle,
+		Event: func(e flagging.Event) { l.note(zap.WarnLevel, e.Kind, e.Message) }, Log: l.log})
+	if err != nil {
+		return err
+	}
+	l.closers = append(l.closers, func() {
+		if err := l.service.Close(); err != nil {
+			l.log.Warn(err.Error())
+		}
+	})
+	capture, err := ingest.OpenLive(ctx, l.input, l.ring)
+	if err == nil {
+		l.capture, l.source, l.closers = capture, capture, append(l.closers, capture.Close)
+	}
+	return err
+}
+
+// discard closes a run that could not start and removes its files, so that the same command can be tried again.
+func (l *Live) discard() {
+	l.close()
+	if l.ledger.file == nil { // the folder never became ours
+		return
+	}
+	paths, _ := earlierRun(l.options.Out, true)
+	for _, path := range paths {
+		_ = os.Remove(path)
+	}
+	for _, folder := range []string{rawFolder, beamFolder, ledgerFolder, "."} {
+		_ = unix.Rmdir(filepath.Join(l.options.Out, folder)) // only if it is empty
+	}
+}
+
+// Run observes until the duration is over, a stop is asked for or ctx ends. Each is a complete run.
+func (l *Live) Run(ctx context.Context) error {
+	defer l.close()
+	reading, stopReading := context.WithCancelCause(ctx)
+	var watching sync.WaitGroup
+	watching.Go(func() {
+		l.watch(reading)
+		stopReading(nil)
+	})
+	err := l.flow(reading, stopReading, l.stage)
+	stopReading(nil)
+	watching.Wait()
+	if ctx.Err() != nil {
+		l.note(zap.InfoLevel, "stop", "stopped by a signal")
+	}
+
+	l.dumping.Lock()
+	l.ended = true
+	l.dumping.Unlock()
+	if err := l.steering.Close(); err != nil {
+		l.note(zap.ErrorLevel, "changes_unstored", "some changes could not be stored: "+err.Error())
+	}
+	l.describeRaw(true)
+	return cmp.Or(err, l.ledger.file.Close(err))
+}
+
+// watch does what waits for the observation's start, and returns when it is time to stop.
+func (l *Live) watch(ctx context.Context) {
+	begun := false
+	for ticks := time.Tick(tick); ; {
+		select {
+		case <-ticks:
+		case <-ctx.Done():
+			return
+		}
+		now := l.steering.State().Sealed
+		if now.IsZero() {
+			now = time.Now() // there is no data time yet
+		} else if !begun {
+			begun = true
+			l.begin()
+		}
+		if at := l.stopAt.Load(); at != nil && !now.Before(*at) {
+			return
+		}
+	}
+}
+
+func (l *Live) begin() {
+	if start, _ := l.capture.Span(); l.options.Config.Start.IsZero() {
+		if err := l.review(start); err != nil {
+			l.note(zap.ErrorLevel, "delays_doubtful", err.Error())
+		}
+	}
+	l.describeRaw(false)
+}
+
+func (l *Live) showIntegration(in *output.Integration) {
+	var weights []float32
+	l.ledger.monitor.Integration(in.Centre, func(subband int) ([]float32, []float32) {
+		means, pols := in.Means(subband), l.observation.Plan.Format.Pols
+		if weights == nil {
+			weights = make([]float32, len(means)/(2*pols*pols))
+		}
+		in.Weights(subband, weights)
+		return means, weights
+	})
+}
