@@ -97,7 +97,7 @@ func TestConfigsAsPeopleSaveThemGiveTheSameValues(t *testing.T) {
 		Name: "007", Backend: "cuda", Retries: 2, OnGPULoss: "cpu", Standby: true, BundleLimitMB: 2048,
 		Input: Input{
 			Format: "auto", ClockMHz: 160, Subbands: IntList{250, 251, 252},
-			ReorderWindow: 100 * time.Millisecond, MaxGap: time.Minute,
+			ReorderWindow: 100 * time.Millisecond, MaxGap: time.Minute, Latency: 500 * time.Millisecond, ReceiveBufferMB: 64,
 		},
 		Stations: []Station{
 			{Name: "Nançay", ITRF: itrf, Sources: []string{"/données/a b.raw", "udp://127.0.0.1:4346"},
