@@ -131,7 +131,7 @@ func (n *Needs) WriteText(w io.Writer) error {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	row := func(name, format string, args ...any) { fmt.Fprintf(table, name+"\t"+format+"\n", args...) }
 	row("Valid for", "pipeline %s", map[bool]string{true: "run", false: "replay"}[n.Live])
-	row("Array", "%d stations, %d subbands in %d lanes", n.Stations, n.Subbands, n.Lanes)
+	row("Array", "stations %d, subbands %d, lanes %d", n.Stations, n.Subbands, n.Lanes)
 	row("Blocks", "%.6g s; the ring holds %.3g s", n.BlockSeconds, n.BufferSeconds)
 	if n.IntegrationSeconds > 0 {
 		row("Integrations", "%.6g s", n.IntegrationSeconds)

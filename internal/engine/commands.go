@@ -36,23 +36,34 @@ func (l *Live) handle(_ context.Context, r control.Request) (control.Reply, erro
 	case "dump":
 		return l.dump(r.Seconds)
 	}
-	result, err := l.steering.Submit(steering.Change{Command: r.Command, At: r.At, Pointing: r.Pointing, RA: r.RA,
-		Dec: r.Dec, Azimuth: r.Azimuth, Elevation: r.Elevation, Stations: r.Stations, Gains: r.Gains})
+	change := steering.Change{Command: r.Command, At: r.At, Pointing: r.Pointing, RA: r.RA, Dec: r.Dec,
+		Azimuth: r.Azimuth, Elevation: r.Elevation, Stations: r.Stations, Gains: r.Gains}
+	l.asking.Lock()
+	defer l.asking.Unlock()
+	reply, err := l.submit(change)
+	if err == nil && reply.Effective.IsZero() {
+		l.asked = append(l.asked, change)
+	}
+	return reply, err
+}
+
+func (l *Live) submit(change steering.Change) (control.Reply, error) {
+	result, err := l.steering.Submit(change)
 	if err != nil {
 		return control.Reply{}, err
 	}
 	message := strings.Join(append([]string{result.Message}, result.Warnings...), "; warning: ")
-	l.note(zap.InfoLevel, r.Command, message)
+	l.note(zap.InfoLevel, change.Command, message)
 	return control.Reply{Effective: result.Time, Block: result.Block, Message: message}, nil
 }
 
 // stop replaces any earlier time to stop.
 func (l *Live) stop(at time.Time) (control.Reply, error) {
 	sealed := l.steering.State().Sealed
-	reply := control.Reply{Effective: at, Block: -1, Message: "stopping once the data reaches " + stamp(at)}
+	reply := control.Reply{Block: -1, Message: "stopping once the data reaches " + stamp(at)}
 	switch {
 	case at.IsZero():
-		reply.Effective, reply.Message = sealed, "stopping; what has arrived is still processed"
+		reply.Message = "stopping; what has arrived is still processed"
 	case at.Before(sealed):
 		return control.Reply{}, fmt.Errorf("%s is past: the data is sealed up to %s; give a later time, or none",
 			stamp(at), stamp(sealed))

@@ -18,6 +18,7 @@ import (
 	"github.com/skyledger/skyledger/internal/config"
 	"github.com/skyledger/skyledger/internal/control"
 	"github.com/skyledger/skyledger/internal/monitor"
+	"github.com/skyledger/skyledger/internal/steering"
 	"github.com/skyledger/skyledger/stages/ingest"
 	"github.com/skyledger/skyledger/stages/output"
 )
@@ -37,6 +38,10 @@ type Live struct {
 	dumping sync.Mutex // guards these two, and keeps the ring mapped under a dump
 	dumps   int
 	ended   bool
+
+	settled bool // the packets' mode is no longer open to adoption
+	asking  sync.Mutex
+	asked   []steering.Change // before the observation began, to be made again after an adoption
 }
 
 // planLive makes the checks that only a live run needs, and completes the options of its capture.
@@ -62,14 +67,23 @@ func (r *pipeline) planLive() error {
 // OpenLive starts the worker, the files and the servers, and binds the sockets last. If it fails, it leaves none of
 // its files. Otherwise the caller must call Run.
 func OpenLive(ctx context.Context, o Options) (*Live, error) {
-	l := &Live{pipeline: newPipeline(o, true), ready: make(chan struct{})}
+	l := &Live{pipeline: newPipeline(o, true)}
+	if err := l.open(ctx); err != nil {
+		return nil, err
+	}
+	return l, nil
+}
+
+func (l *Live) open(ctx context.Context) error {
+	l.ready = make(chan struct{})
+	_, absent := os.Lstat(l.options.Out)
 	arena, err := l.allocate()
 	if err == nil {
 		err = l.startWorker(ctx, arena)
 	}
 	if err != nil {
 		l.close()
-		return nil, err
+		return err
 	}
 	l.ledger.log = l.log
 	l.ledger.monitor = monitor.New(monitor.Options{Observation: l.observation, Gauges: l.gauges, Log: l.log})
@@ -77,8 +91,10 @@ func OpenLive(ctx context.Context, o Options) (*Live, error) {
 	if err != nil {
 		close(l.ready)
 		l.gpu.Close()
-		l.discard()
-		return nil, err
+		if l.discard(); absent != nil {
+			_ = unix.Rmdir(l.options.Out)
+		}
+		return err
 	}
 	l.output.Integrated = l.showIntegration
 	l.output.Failed = func(err error) { l.log.Error("an output has failed, and the run goes on: " + err.Error()) }
@@ -87,8 +103,8 @@ func OpenLive(ctx context.Context, o Options) (*Live, error) {
 	sources := slices.Concat(l.input.Sources...)
 	info := l.lanes.info
 	l.log.Info(fmt.Sprintf("listening on %d sockets, %s to %s, for %d-bit samples at %d MHz; writing to %s", len(sources),
-		sources[0], sources[len(sources)-1], info.Format.Bits, info.ClockMHz, o.Out))
-	return l, nil
+		sources[0], sources[len(sources)-1], info.Format.Bits, info.ClockMHz, l.options.Out))
+	return nil
 }
 
 func (l *Live) listen(ctx context.Context) error {
@@ -96,6 +112,11 @@ func (l *Live) listen(ctx context.Context) error {
 	l.closers = append(l.closers, func() { _ = l.steering.Close() }) // Run reports its error
 	if err := l.steering.Store(filepath.Join(dir, changesFile)); err != nil {
 		return err
+	}
+	for _, change := range l.asked {
+		if _, err := l.submit(change); err != nil {
+			return err
+		}
 	}
 	url, stop, err := l.ledger.monitor.Serve(cfg.HTTP.Listen)
 	if err != nil {
@@ -131,21 +152,29 @@ func (l *Live) discard() {
 	for _, path := range paths {
 		_ = os.Remove(path)
 	}
-	for _, folder := range []string{rawFolder, beamFolder, ledgerFolder, "."} {
+	for _, folder := range []string{rawFolder, beamFolder, ledgerFolder} {
 		_ = unix.Rmdir(filepath.Join(l.options.Out, folder)) // only if it is empty
 	}
 }
 
 // Run observes until the duration is over, a stop is asked for or ctx ends. Each is a complete run.
 func (l *Live) Run(ctx context.Context) error {
-	defer l.close()
+	adopted, err := l.observe(ctx)
+	if l.close(); err != nil || adopted == nil || !l.steering.State().Sealed.IsZero() || ctx.Err() != nil {
+		return err
+	}
+	return l.restart(ctx, adopted)
+}
+
+// observe also gives a config, if it stopped to adopt the packets' mode.
+func (l *Live) observe(ctx context.Context) (adopted *config.Config, err error) {
 	reading, stopReading := context.WithCancelCause(ctx)
 	var watching sync.WaitGroup
 	watching.Go(func() {
-		l.watch(reading)
+		adopted = l.watch(reading)
 		stopReading(nil)
 	})
-	err := l.flow(reading, stopReading, l.stage)
+	err = l.flow(reading, stopReading, l.stage)
 	stopReading(nil)
 	watching.Wait()
 	if ctx.Err() != nil {
@@ -159,17 +188,17 @@ func (l *Live) Run(ctx context.Context) error {
 		l.note(zap.ErrorLevel, "changes_unstored", "some changes could not be stored: "+err.Error())
 	}
 	l.describeRaw(true)
-	return cmp.Or(err, l.ledger.file.Close(err))
+	return adopted, cmp.Or(err, l.ledger.file.Close(err))
 }
 
-// watch does what waits for the observation's start, and returns when it is time to stop.
-func (l *Live) watch(ctx context.Context) {
+// watch does what waits for the observation's start, and returns when it is time to stop or to adopt a mode.
+func (l *Live) watch(ctx context.Context) (adopted *config.Config) {
 	begun := false
 	for ticks := time.Tick(tick); ; {
 		select {
 		case <-ticks:
 		case <-ctx.Done():
-			return
+			return nil
 		}
 		now := l.steering.State().Sealed
 		if now.IsZero() {
@@ -179,7 +208,12 @@ func (l *Live) watch(ctx context.Context) {
 			l.begin()
 		}
 		if at := l.stopAt.Load(); at != nil && !now.Before(*at) {
-			return
+			return nil
+		}
+		if !begun {
+			if adopted = l.otherMode(); adopted != nil {
+				return adopted
+			}
 		}
 	}
 }

@@ -2,6 +2,7 @@ package engine_test
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"fmt"
 	"math"
@@ -10,8 +11,12 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
+
+	"go.uber.org/zap"
+	"go.uber.org/zap/zaptest/observer"
 
 	"github.com/skyledger/skyledger/flagging"
 	"github.com/skyledger/skyledger/internal/config"
@@ -64,11 +69,11 @@ func succeed(t *testing.T, err error) {
 	}
 }
 
-func play(t *testing.T, cfg *config.Config) {
+func play(ctx context.Context, t *testing.T, cfg *config.Config) {
 	t.Helper()
 	to, err := send.Addresses(slices.Concat(cfg.Stations[0].Sources, cfg.Stations[1].Sources), 2)
 	if err == nil {
-		_, err = send.Play(t.Context(), send.Simulator(cfg, func(string) {}), send.Options{To: to, Speed: 1})
+		_, err = send.Play(ctx, send.Simulator(cfg, func(string) {}), send.Options{To: to, Speed: 1})
 	}
 	if err != nil {
 		t.Error(err)
@@ -104,7 +109,7 @@ func TestASteeredLiveRunOutlastsAWorkerAndItsRawRecordingGivesItsProducts(t *tes
 	go func() { ended <- live.Run(t.Context()) }()
 	ask(t, out, control.Request{Command: "gains", Gains: "A,,,0,2"})
 	ask(t, out, control.Request{Command: "point", RA: "140deg", Dec: "30deg", At: cfg.Start.Add(time.Second)})
-	go play(t, cfg)
+	go play(t.Context(), t, cfg)
 	var status struct {
 		Sealed  time.Time
 		Pending []any `json:"pending_changes"`
@@ -128,8 +133,7 @@ func TestASteeredLiveRunOutlastsAWorkerAndItsRawRecordingGivesItsProducts(t *tes
 			faults++
 		}
 		if b := record.Block; b != nil {
-			operator := slices.ContainsFunc(b.Flags, func(f flagging.Flag) bool { return f.Cause == flagging.Operator })
-			if operator != (b.Number >= flagged.Block && b.Number < restored.Block) || b.Outcome == flagging.Lost ||
+			if flaggedByOperator(b) != (b.Number >= flagged.Block && b.Number < restored.Block) || b.Outcome == flagging.Lost ||
 				b.Number == flagged.Block && !b.Start.Equal(flagged.Effective) {
 				t.Errorf("%+v disagrees with the replies %+v and %+v", b, flagged, restored)
 			}
@@ -170,6 +174,54 @@ func TestALiveRunThatCannotBindLeavesItsFolderUsable(t *testing.T) {
 	go func() { ended <- live.Run(t.Context()) }()
 	ask(t, out, control.Request{Command: "stop"})
 	succeed(t, <-ended)
+}
+
+func TestAModeThatTheConfigLeftOpenIsAdoptedAndEarlierChangesHold(t *testing.T) {
+	cfg, out := liveConfig(t, "input.bits=0", "duration=200ms"), t.TempDir()
+	cfg.Start = time.Time{}
+	live, err := engine.OpenLive(t.Context(), engine.Options{Config: cfg, Out: out})
+	succeed(t, err)
+	ended := make(chan error)
+	go func() { ended <- live.Run(t.Context()) }()
+	ask(t, out, control.Request{Command: "flag", Stations: []string{"B"}})
+	sender := liveConfig(t, "input.bits=16", "duration=30s")
+	sender.Stations = cfg.Stations
+	sending, stop := context.WithCancel(t.Context())
+	var playing sync.WaitGroup
+	playing.Go(func() { play(sending, t, sender) })
+	err = <-ended
+	stop()
+	playing.Wait()
+	succeed(t, err)
+	adopted, done := false, 0
+	for record, err := range flagging.Read(filepath.Join(out, "ledger")) {
+		succeed(t, err)
+		adopted = adopted || record.Event != nil && record.Event.Kind == "mode_adopted"
+		if b := record.Block; b != nil && b.Outcome == flagging.Done && flaggedByOperator(b) {
+			done++
+		}
+	}
+	if !adopted || done == 0 {
+		t.Errorf("adopted: %v, with %d blocks done without B", adopted, done)
+	}
+}
+
+func flaggedByOperator(b *flagging.Block) bool {
+	return slices.ContainsFunc(b.Flags, func(f flagging.Flag) bool { return f.Cause == flagging.Operator })
+}
+
+func TestALiveRingIsShortenedBeforeItsBlocksWhereMemoryIsShort(t *testing.T) {
+	wide := []string{"input.beamlets=0", "input.subbands=[100..221]", "input.buffer=10m", "output.queue_mb=1"}
+	core, logs := observer.New(zap.InfoLevel)
+	live, err := engine.OpenLive(t.Context(), engine.Options{Config: liveConfig(t, wide...), Out: t.TempDir(),
+		Memory: 1 << 30, Log: zap.New(core)})
+	succeed(t, err)
+	stopped, stop := context.WithCancel(t.Context())
+	stop()
+	succeed(t, live.Run(stopped))
+	if logs.FilterMessageSnippet("memory holds only").Len() != 1 || logs.FilterMessageSnippet("blocks of 33.").Len() != 1 {
+		t.Errorf("the log: %v", logs.All())
+	}
 }
 
 func TestCheckGivesRatesAndRefusesWhatARunWould(t *testing.T) {

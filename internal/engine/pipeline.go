@@ -58,6 +58,7 @@ type pipeline struct {
 	lanes       *grouping
 	steering    *steering.Steering
 	input       ingest.LiveOptions // a replay uses only its Options
+	available   int64              // bytes of memory
 	budget      budget
 
 	ring    []byte
@@ -101,13 +102,12 @@ func (r *pipeline) plan() error {
 	if err := r.planSteering(); err != nil {
 		return err
 	}
-	available := r.options.Memory
-	if available == 0 {
-		if available, err = shm.Available(os.DirFS("/")); err != nil {
+	if r.available = r.options.Memory; r.available == 0 {
+		if r.available, err = shm.Available(os.DirFS("/")); err != nil {
 			return err
 		}
 	}
-	return r.fit(available)
+	return r.fit(r.available)
 }
 
 // allocate plans the run, checks that it may have its folder, and maps its memory.
