@@ -150,7 +150,9 @@ func TestOpenRefusesWhatCannotBeReplayed(t *testing.T) {
 		{func(o *ingest.Options) { o.Start = o.Observation.Rate.Time(base + 800) }, []string{"past the end"}},
 		{func(o *ingest.Options) { o.Sources[1][0] = other(160, 8) }, []string{"160 MHz clock"}},
 		{func(o *ingest.Options) { o.Sources[1][0] = other(200, 16) }, []string{"16-bit"}},
-		{func(o *ingest.Options) { o.Observation.Plan.Lanes[0].FrameSlots = 2 }, []string{good, "1 beamlets"}},
+		{func(o *ingest.Options) {
+			o.Observation.Plan.Lanes[0] = kernels.Lane{FrameSlots: 2, Slots: [][]int{{0}, {1}}}
+		}, []string{good, "1 beamlets"}},
 		{func(o *ingest.Options) { o.Sources[1][0] = save(t, nil) }, []string{"empty"}},
 		{func(o *ingest.Options) { o.Depth = 0 }, []string{"depth"}},
 	} {

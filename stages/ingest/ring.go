@@ -99,6 +99,7 @@ func (r *ring) get(index int64, payload []byte) {
 }
 
 // copySamples sets each chosen sample i of a frame to the payload's sample i + shift, in every slot.
+// A payload may have fewer slots than a frame, where another station uses higher ones.
 func (r *ring) copySamples(frame, payload []byte, chosen uint64, shift int64) {
 	if chosen == sampleBits(span{0, r.length}) {
 		copy(frame, payload)
@@ -108,7 +109,7 @@ func (r *ring) copySamples(frame, payload []byte, chosen uint64, shift int64) {
 	for chosen != 0 {
 		run := lowestRun(chosen)
 		chosen &^= sampleBits(run)
-		for slot := 0; slot < r.frameBytes; slot += r.slotBytes {
+		for slot := 0; slot < min(r.frameBytes, len(payload)); slot += r.slotBytes {
 			copy(frame[slot:][run.from*cell:run.to*cell], payload[slot:][(run.from+shift)*cell:])
 		}
 	}

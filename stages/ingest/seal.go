@@ -85,25 +85,28 @@ func (s *sealer) seal(number int64, step span, held []holding) []*stages.Block {
 
 // place gives a block one station's account, masks and frames.
 func (s *sealer) place(b *stages.Block, station int, step span, h *holding) {
-	present, invalid := shifted(h.present, -s.origin), shifted(h.invalid, -s.origin)
-	overrun := shifted(h.overrun, -s.origin)
-	s.flag(&b.Record, station, flagging.Missing, subtract(subtract(subtract([]span{step}, present), invalid), overrun))
-	s.flag(&b.Record, station, flagging.Invalid, invalid)
-	s.flag(&b.Record, station, flagging.Overrun, overrun)
-	if s.flagged(station) {
-		s.flag(&b.Record, station, flagging.Operator, present)
-		return
-	}
-	present = subtract(present, s.banned[station])
 	plan := &s.observation.Plan
 	pointings := slices.Compact(slices.Sorted(slices.Values(plan.Lanes[b.Work.Lane].Pointings)))
 	if len(pointings) == 0 {
 		pointings = []int{0}
 	}
+	unknown := s.unknownDelays(needed(s.observation, step), pointings, station)
+	present, invalid := shifted(h.present, -s.origin), shifted(h.invalid, -s.origin)
+	usable := subtract(present, unknown)
+	overrun := shifted(h.overrun, -s.origin)
+	s.flag(&b.Record, station, flagging.Missing, subtract(subtract(subtract([]span{step}, present), invalid), overrun))
+	s.flag(&b.Record, station, flagging.Invalid, union(append(subtract(present, usable), invalid...)))
+	s.flag(&b.Record, station, flagging.Overrun, overrun)
+	if s.flagged(station) {
+		s.flag(&b.Record, station, flagging.Operator, usable)
+		return
+	}
+	present = subtract(present, s.banned[station])
+	cells := without(plan.Cells(&b.Work), unknown)
 	var used span
 	for _, pass := range s.passes(&b.Work, station) {
 		for _, pointing := range pointings {
-			used = used.hull(markValid(pass, pointing*plan.Stations+station, plan.Cells(&b.Work), present))
+			used = used.hull(markValid(pass, pointing*plan.Stations+station, cells, present))
 		}
 	}
 	if !used.empty() {

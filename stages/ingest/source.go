@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"slices"
 
 	"github.com/skyledger/skyledger/internal/format"
 	"github.com/skyledger/skyledger/internal/recording"
@@ -32,7 +33,7 @@ func (s *source) open(ctx context.Context, o *stages.Observation) (err error) {
 	if s.file, err = recording.Open(s.path); err != nil {
 		return err
 	}
-	if err := fits(s.file.Info(), o, s.lane); err != nil {
+	if err := fits(s.file.Info(), o, s.station, s.lane); err != nil {
 		return fmt.Errorf("%q does not fit the observation: %w", s.path, err)
 	}
 	if err := s.advance(ctx); err != nil {
@@ -48,8 +49,8 @@ func (s *source) open(ctx context.Context, o *stages.Observation) (err error) {
 	return err
 }
 
-func fits(info format.Info, o *stages.Observation, lane int) error {
-	switch slots := o.Plan.Lanes[lane].FrameSlots; {
+func fits(info format.Info, o *stages.Observation, station, lane int) error {
+	switch slots := slices.Max(o.Plan.Lanes[lane].Slots[station]) + 1; {
 	case info.Rate.Samples*o.Rate.Seconds != o.Rate.Samples*info.Rate.Seconds:
 		return fmt.Errorf("its %d MHz clock gives %g samples a second, not %g: all sources need the same clock",
 			info.ClockMHz, info.Rate.Hz(), o.Rate.Hz())

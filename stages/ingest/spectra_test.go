@@ -23,6 +23,8 @@ type jumpy struct {
 func (j jumpy) CellSamples() int64 { return j.cell }
 func (j jumpy) MaxShift() int64    { return j.bound }
 
+func (jumpy) Unknown(int64, flagging.Range, int, int) []flagging.Range { return nil }
+
 func (j jumpy) shift(index int64, mask int) int64 {
 	draw := rand.NewPCG(uint64(index), uint64(mask)).Uint64() % uint64(4*j.bound+1)
 	return min(max(int64(draw)-2*j.bound, -j.bound), j.bound)

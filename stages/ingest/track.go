@@ -20,8 +20,8 @@ type track struct {
 	overrun []span // that found no room
 	base    int64  // no frame of the track has a lower number
 
-	packets      int64
-	since, until time.Duration // when its first packet arrived, and its newest
+	packets, wilds int64         // with a stamp that is believed, and without
+	since, until   time.Duration // when its first packet arrived, and its newest
 }
 
 // tracks shares one source's ring between two. The main track has the packets that fit the observation's clock.
@@ -82,6 +82,7 @@ func (t *tracks) take(v timeguard.Verdict, at time.Duration) {
 	if v.Ruling == timeguard.Wild {
 		if t.straying || !t.begun {
 			t.stray.note(v)
+			t.stray.wilds++
 		} else {
 			t.main.note(v)
 		}
@@ -106,7 +107,9 @@ func (t *tracks) take(v timeguard.Verdict, at time.Duration) {
 		t.refuse(1, v.Index < t.stray.seen.to)
 	default:
 		if !strays {
-			t.dropStray()
+			if t.stray.packets > 0 {
+				t.dropStray()
+			}
 			t.anchor(t.stray, v.Index, t.top+timeguard.Lookahead)
 		}
 		t.straying, t.dissent = true, 0
@@ -206,12 +209,6 @@ func (t *tracks) refuse(packets int64, behind bool) {
 // dropStray gives up the stray track. Its frames are voided, because the main track will reuse their numbers.
 func (t *tracks) dropStray() {
 	k := t.stray
-	if k.packets == 0 {
-		if t.begun {
-			t.refuse(k.takeCounts().Invalid, false)
-		}
-		return
-	}
 	if !k.stored.empty() {
 		for frame := k.ring.frameAt(k.stored.from); k.ring.start(frame) < k.stored.to; frame++ {
 			if tagged := &k.ring.tags[k.ring.place(frame)]; tagged.frame == frame {
@@ -220,6 +217,7 @@ func (t *tracks) dropStray() {
 		}
 	}
 	k.takeCounts()
+	t.refuse(k.wilds, false)
 	t.refuse(k.packets, t.begun && k.seen.from < max(t.frontier, t.main.seen.to, t.offset+samplesIn(k.since, t.hz)))
 	k.reset()
 	t.straying, t.dissent = false, 0
