@@ -29,7 +29,8 @@ func describe(cfg *config.Config, live bool, log *zap.Logger) (*stages.Observati
 	warnOfLanes(cfg, infos, log)
 	info := infos[0][0]
 	o := &stages.Observation{Name: cfg.Name, Telescope: cfg.Telescope, Lanes: g.subbands, Rate: info.Rate,
-		Subbands: subbands(cfg, info, g), Plan: kernels.Plan{Stations: len(cfg.Stations), Format: info.Format, Lanes: g.lanes}}
+		Subbands: subbands(cfg, info, g),
+		Plan:     kernels.Plan{Stations: len(cfg.Stations), Format: info.Format, Lanes: g.lanes}}
 	for _, station := range cfg.Stations {
 		o.Stations = append(o.Stations, station.Name)
 	}
