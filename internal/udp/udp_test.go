@@ -52,7 +52,8 @@ func drain(t *testing.T, s *udp.Socket) (count int) {
 		}
 		for i := range n {
 			age := batch.Age(i, time.Now())
-			if !bytes.Equal(batch.Datagram(i), bytes.Repeat([]byte{byte(count)}, 7824-count)) || age <= 0 || age > time.Hour {
+			want := bytes.Repeat([]byte{byte(count)}, 7824-count)
+			if !bytes.Equal(batch.Datagram(i), want) || age <= 0 || age > time.Hour {
 				t.Fatalf("datagram %d has %d bytes, and is %v old", count, len(batch.Datagram(i)), age)
 			}
 			count++
@@ -104,7 +105,8 @@ func TestASourceThatCannotBeBoundSaysWhatToDo(t *testing.T) {
 		"udp://:0":              "names no host",
 		"station.raw":           "udp://HOST:PORT",
 	} {
-		if _, err := udp.Listen(url, udp.Options{Interface: "absent0"}); err == nil || !strings.Contains(err.Error(), want) {
+		_, err := udp.Listen(url, udp.Options{Interface: "absent0"})
+		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: %v", url, err)
 		}
 	}

@@ -94,7 +94,8 @@ func merge(b *stages.Block, next *flagging.Block) {
 	r := &b.Record
 	b.Work, r.Outcome = kernels.Block{Number: b.Work.Number, Lane: b.Work.Lane}, flagging.Skipped
 	for _, more := range next.Flags {
-		i := slices.IndexFunc(r.Flags, func(f flagging.Flag) bool { return f.Station == more.Station && f.Cause == more.Cause })
+		same := func(f flagging.Flag) bool { return f.Station == more.Station && f.Cause == more.Cause }
+		i := slices.IndexFunc(r.Flags, same)
 		if i < 0 {
 			i, r.Flags = len(r.Flags), append(r.Flags, flagging.Flag{Station: more.Station, Cause: more.Cause})
 		}
@@ -113,7 +114,8 @@ func merge(b *stages.Block, next *flagging.Block) {
 		}
 	}
 	for _, more := range next.Packets {
-		if i := slices.IndexFunc(r.Packets, func(p flagging.Packets) bool { return p.Station == more.Station }); i >= 0 {
+		same := func(p flagging.Packets) bool { return p.Station == more.Station }
+		if i := slices.IndexFunc(r.Packets, same); i >= 0 {
 			addCounts(&r.Packets[i], more)
 		} else {
 			r.Packets = append(r.Packets, more)

@@ -122,8 +122,9 @@ func (l *Live) largestGroup(strays []sighting) (best []sighting) {
 	}
 	target, reach, nearest := l.observation.Rate.Index(expected), l.options.reach(), int64(0)
 	for _, s := range strays {
-		group := slices.DeleteFunc(slices.Clone(strays), func(o sighting) bool { return apart(s.offset, o.offset) > reach })
-		if distance := apart(s.offset, target); len(group) > len(best) || len(group) == len(best) && distance < nearest {
+		far := func(other sighting) bool { return apart(s.offset, other.offset) > reach }
+		group, distance := slices.DeleteFunc(slices.Clone(strays), far), apart(s.offset, target)
+		if len(group) > len(best) || len(group) == len(best) && distance < nearest {
 			best, nearest = group, distance
 		}
 		if len(best) == len(strays) {

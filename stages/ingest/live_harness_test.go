@@ -262,5 +262,7 @@ func (r *rig) wantEvents(kind string, want int) {
 }
 
 func (r *rig) replayOfSent(o ingest.Options) *audit {
-	return auditReplay(r.t, o, func(station, lane int) string { return save(r.t, r.sent[station*len(r.plan.Lanes)+lane]) })
+	return auditReplay(r.t, o, func(station, lane int) string {
+		return save(r.t, r.sent[station*len(r.plan.Lanes)+lane])
+	})
 }

@@ -117,7 +117,7 @@ func TestLiveStartsANewScanWhenClocksGoBackOrSendersResume(t *testing.T) {
 		r.wantEvents("clock_jump", 1)
 		b := r.blocks[max(slices.IndexFunc(r.blocks, func(b *stages.Block) bool { return b.Scan == 1 }), 0)]
 		if b.Step%4 != 0 || b.Origin+b.Record.First != resumed || r.live.ScanPointings(1) != 0 {
-			t.Errorf("the new scan starts at step %d, %d samples from the data", b.Step, b.Origin+b.Record.First-resumed)
+			t.Errorf("the scan starts at step %d, %d samples from the data", b.Step, b.Origin+b.Record.First-resumed)
 		}
 		r.wantLost(flagging.Missing, r.length-16*6500, r.length-16*6500)
 		after := auditReplay(t, o.Options, func(station, lane int) string {
@@ -217,7 +217,8 @@ func TestLiveCountsAndExplainsInvalidDatagrams(t *testing.T) {
 	for r.live.Stats().Packets < 112 {
 		time.Sleep(time.Millisecond)
 	}
-	if s := r.live.Stats().Sources[0]; s.Mode != (ingest.Mode{ClockMHz: 160, Bits: 16, Beamlets: 2}) || s.OtherMode != 3 {
+	s := r.live.Stats().Sources[0]
+	if s.Mode != (ingest.Mode{ClockMHz: 160, Bits: 16, Beamlets: 2}) || s.OtherMode != 3 {
 		t.Errorf("%+v", s)
 	}
 	r.play(100, from(base+1616))

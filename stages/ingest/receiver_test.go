@@ -19,8 +19,9 @@ func runningReceiver(beamlets int) (r *receiver, next func()) {
 	}}}
 	o.Observation.Plan.Format = lofar.Format(8)
 	r = &receiver{
-		limits: o.limits(), guard: timeguard.New(o.limits()), wanted: Mode{200, 8, beamlets}, reporter: newReporter("", 0, 0),
-		tracks: newTracks(newRing(make([]byte, frames*beamlets*64), frames, lofar.Format(8), beamlets), 0, o),
+		limits: o.limits(), guard: timeguard.New(o.limits()), wanted: Mode{200, 8, beamlets},
+		reporter: newReporter("", 0, 0),
+		tracks:   newTracks(newRing(make([]byte, frames*beamlets*64), frames, lofar.Format(8), beamlets), 0, o),
 	}
 	r.begun, r.offset = true, firstStamp
 	datagram, index := make([]byte, 16+64*beamlets), int64(firstStamp)

@@ -183,7 +183,8 @@ func (l *Live) summarise(stats LiveStats, now time.Duration) {
 			"queue_depth is too small for its pauses", w.lost.overrun)
 	}
 	if unrecorded > 0 {
-		l.report(eventRawDropped, -1, "the raw recording lacks %d packets that the run used: %v", unrecorded, l.raw.why())
+		l.report(eventRawDropped, -1, "the raw recording lacks %d packets that the run used: %v",
+			unrecorded, l.raw.why())
 	}
 	w.told, w.quietUntil = stats, now+summaryEvery
 	w.lost.missing, w.lost.invalid, w.lost.overrun = 0, 0, 0

@@ -96,7 +96,8 @@ func (t *tracks) take(v timeguard.Verdict, at time.Duration) {
 		t.putMain(v, at)
 	case main.follows(v.Index, t.window, -length) && (!strays || !t.straying):
 		// Its block was sealed early, or on its deadline.
-		if v.Condition == format.Sound && v.Index >= main.stored.from && main.ring.holds(span{v.Index, v.Index + length}) {
+		packet := span{v.Index, v.Index + length}
+		if v.Condition == format.Sound && v.Index >= main.stored.from && main.ring.holds(packet) {
 			main.count(&main.counts.Repeated, 1)
 		} else {
 			v.Ruling = timeguard.Late
