@@ -33,6 +33,9 @@ type DelayModel interface {
 	// Cell is the one that starts at index × CellSamples, in an observation that starts at a sample index.
 	// Nobody changes what it returns.
 	Cell(origin, index int64) kernels.DelayCell
+	// Unknown lists, in order, the runs of some samples at which a station's delay towards a pointing is only a
+	// guess. They count from the observation's start, as those of a cell do.
+	Unknown(origin int64, over flagging.Range, pointing, station int) []flagging.Range
 }
 
 // Steering tells ingest of an operator's changes.

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/skyledger/skyledger/flagging"
 	"github.com/skyledger/skyledger/internal/sky"
 	"github.com/skyledger/skyledger/kernels"
 	"github.com/skyledger/skyledger/stages"
@@ -101,6 +102,19 @@ func (m *Model) Cell(origin, index int64) kernels.DelayCell {
 		m.watch.look(m.rate.Time(origin), from, middle, m.rate.Time(origin+cell.To), m.Notify)
 	}
 	return cell
+}
+
+// Unknown lists the runs of some samples that a pointing's polynomials have no row for at a station.
+func (m *Model) Unknown(origin int64, over flagging.Range, pointing, station int) (runs []flagging.Range) {
+	p := m.array.Pointings[pointing].polynomials
+	if p == nil {
+		return nil
+	}
+	for _, gap := range p.Gaps(m.array.Stations[station].Name, m.rate.Time(origin+over.From),
+		m.rate.Time(origin+over.To)) {
+		runs = append(runs, flagging.Range{From: m.rate.Index(gap[0]) - origin, To: m.rate.Index(gap[1]) - origin})
+	}
+	return runs
 }
 
 // beamDelays is each coherent beam's delay less its pointing's: [beam][station of the beamformer], flat.

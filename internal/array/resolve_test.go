@@ -147,7 +147,7 @@ func TestReviewFindsWhatDependsOnTheDate(t *testing.T) {
 		{[]string{fixed, "pointing.dec=0", "duration=24h"}, "below the horizon at 2023-08-14T16:", ""},
 		{[]string{fixed, "beamformer.beams=[{name: low, azimuth: 0, elevation: -2}]"}, `"low" is 2.0 degrees below`, ""},
 		{[]string{earth, "duration=20h"}, "", "does not cover"},
-		{[]string{delays, "duration=11s"}, "will be extrapolated", ""},
+		{[]string{delays, "duration=11s"}, "will be flagged invalid", ""},
 		{[]string{delays, "start=2023-08-14 08:29:59"}, "", "no polynomial for A at the observation's start"},
 	} {
 		cfg := load(t, pointed+"start: 2023-08-14 08:30\n", c.sets...)

@@ -39,7 +39,7 @@ func (a *Array) Review(cfg *config.Config, start time.Time) (warnings []error, e
 		}
 		if station := a.uncovered(&p, end); station != "" {
 			warnings = append(warnings, cfg.Errorf(p.key+".delays", "%s has no polynomial for %s at the observation's "+
-				"end, %s, so delays will be extrapolated", p.DelaysFile, station, stamp(end)))
+				"end, %s, so its data will be flagged invalid where there is none", p.DelaysFile, station, stamp(end)))
 		}
 		tracked = tracked || p.polynomials == nil && p.Direction != nil && !p.Direction.Horizontal
 		warned := map[string]bool{} // one for each entry of the config, though it may be a thousand beams
@@ -143,8 +143,9 @@ func (w *watch) look(start, from time.Time, middle Instant, to time.Time, notify
 			case station == "":
 				say("delays_resumed", "the polynomials of the pointing %q hold again at %s", p.Title, stamp(t))
 			default:
-				say("delays_extrapolated", "%s has no polynomial for %s at %s: any data of the pointing %q from the end "+
-					"of its last row has extrapolated delays, and may be wrong", p.DelaysFile, station, stamp(t), p.Title)
+				say("delays_extrapolated", "%s has no polynomial for %s at %s: extrapolated delays may be wrong, "+
+					"so any data that it has for the pointing %q outside its rows is flagged invalid",
+					p.DelaysFile, station, stamp(t), p.Title)
 			}
 		}
 	}

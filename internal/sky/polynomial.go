@@ -52,6 +52,26 @@ func (p *Polynomials) Delay(station string, t time.Time) (seconds float64, ok bo
 	return row.delay.at(t.Sub(row.start).Seconds()), ok
 }
 
+// Gaps lists the parts of [from, to) for which Delay would extrapolate a station's rows.
+func (p *Polynomials) Gaps(station string, from, to time.Time) (gaps [][2]time.Time) {
+	rows := p.rows[station]
+	first := sort.Search(len(rows), func(i int) bool { return rows[i].end.Add(joinTolerance).After(from) })
+	for _, row := range rows[first:] {
+		start := row.start.Add(-joinTolerance)
+		if !start.Before(to) {
+			break
+		}
+		if from.Before(start) {
+			gaps = append(gaps, [2]time.Time{from, start})
+		}
+		from = row.end.Add(joinTolerance)
+	}
+	if from.Before(to) {
+		gaps = append(gaps, [2]time.Time{from, to})
+	}
+	return gaps
+}
+
 // Bounds limits the size of the delay (seconds) and of its rate (seconds a second) within all rows.
 // Each is at most 2% above the true maximum, and never below it.
 func (p *Polynomials) Bounds() (maxAbsDelay, maxAbsRate float64) { return p.maxDelay, p.maxRate }
