@@ -80,7 +80,7 @@ func (s *Stage) fail(m *member, fault *kernels.Fault) {
 		s.retire(m)
 		s.health = health{backend: backendCPU}
 		if fault.Name == "NO_DRIVER" || fault.Name == "CUDA_ERROR_NO_DEVICE" {
-			s.note("no_gpu", "no GPU to use: "+fault.Message)
+			s.note("no_gpu", "no NVIDIA driver or card was found, so the CPU does the work")
 		} else {
 			s.note("gpu_unusable", "the GPU cannot be used, so the CPU does its work: "+fault.Message)
 		}

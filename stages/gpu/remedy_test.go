@@ -2,6 +2,7 @@ package gpu
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -144,6 +145,8 @@ func TestOnlyAutoTakesTheCPUAtStart(t *testing.T) {
 				}
 			} else if r.expect(nil); len(r.noted(c.event)) != 1 || r.records[0].Backend != backendCPU {
 				r.Errorf("%+v: events %v", c, r.events)
+			} else if strings.Contains(fmt.Sprint(r.events), "remedy") != (c.event == "gpu_unusable") {
+				r.Errorf("only a card that is there needs a remedy: %v", r.events)
 			}
 		})
 	}
