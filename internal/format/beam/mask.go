@@ -33,6 +33,13 @@ type Origin struct {
 	Observation string    `json:"observation"`
 }
 
+// edgeChannels places those that hold both edges of a subband, and so echo a dispersed pulse.
+type edgeChannels struct {
+	LowestHz float64 `json:"lowest_hz"`
+	StepHz   float64 `json:"step_hz"`
+	Every    int     `json:"every"`
+}
+
 // Beside names a companion of a beam file: a.fil and ".mask.csv" give a.mask.csv.
 func Beside(beamPath, suffix string) string {
 	return strings.TrimSuffix(beamPath, filepath.Ext(beamPath)) + suffix
@@ -66,7 +73,14 @@ func MaskHeapBytes(g Grid) int64 { return 2*maskBufferBytes + 256*int64(len(g.Sl
 
 // CreateMask starts the mask of the beam file at a path.
 func CreateMask(beamPath string, h Header, g Grid) (*Mask, error) {
-	origin, err := json.Marshal(Origin{h.Start.UTC(), h.Telescope, h.Observation})
+	comment := struct {
+		Origin
+		Edges *edgeChannels `json:"edge_channels,omitempty"`
+	}{Origin: Origin{h.Start.UTC(), h.Telescope, h.Observation}}
+	if h.Channels > 1 {
+		comment.Edges = &edgeChannels{g.LowHz, float64(h.Channels) * h.ChannelWidthHz, h.Channels}
+	}
+	origin, err := json.Marshal(comment)
 	if err != nil {
 		return nil, err
 	}

@@ -119,7 +119,8 @@ func TestAFileThatWasNeverClosedHoldsEveryWrite(t *testing.T) {
 		}
 		verify(t, path, h, beamtest.Damage, 250)
 		want := `# skyledger.beam-mask 1 {"start":"2024-02-29T12:00:01.123456789Z",` +
-			`"telescope":"LOFAR","observation":"test"}
+			`"telescope":"LOFAR","observation":"test",` +
+			`"edge_channels":{"lowest_hz":99800000,"step_hz":400000,"every":4}}
 first_sample,samples,low_hz,high_hz,state
 0,0000000000003,99750000.000000,100550000.000000,filled
 0,0000000000250,100550000.000000,100950000.000000,padded
