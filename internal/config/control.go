@@ -84,7 +84,7 @@ func (s *Servers) UnmarshalText(text []byte) error {
 var (
 	urlLogin  = regexp.MustCompile(`(?s)(://).*@`)
 	secretSet = regexp.MustCompile(`(?is)^(\s*control[\w.]*[=: ]|[\w.]*nats[\w.]*[=: ]).*@`)
-	secretKey = regexp.MustCompile(`(?is)((?:password|pass|token|secret)["']?\s*[=:]).*`)
+	secretKey = regexp.MustCompile(`(?is)((?:password|(?:\b|_)pass|token|secret)["']?\s*[=:]).*`)
 )
 
 // hideLogin takes passwords and tokens out of text that a message repeats, even where their key is misspelt.

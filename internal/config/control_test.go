@@ -35,6 +35,12 @@ func TestNoErrorRepeatsANATSLogin(t *testing.T) {
 	}
 }
 
+func TestABandpassIsNoPassword(t *testing.T) {
+	if got := hideLogin("calibration.bandpass=a.dat nats_pass=b"); got != "calibration.bandpass=a.dat nats_pass=***" {
+		t.Error(got)
+	}
+}
+
 func TestControlKeysThatCannotWorkTogetherAreRefused(t *testing.T) {
 	for value, want := range map[string]string{
 		"{listen: 4222}": "HOST:PORT", "{listen: ':4222', nats: host}": "keep one", "{creds: a}": "add control.nats",
