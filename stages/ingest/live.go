@@ -8,6 +8,7 @@ import (
 	"math"
 	"os"
 	"runtime"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -122,6 +123,7 @@ func (l *Live) bind(memory []byte) error {
 			l.receivers = append(l.receivers, &receiver{
 				socket: socket, limits: l.limits, guard: timeguard.New(l.limits), latency: o.latency(),
 				wanted:   Mode{o.clockMHz(), plan.Format.Bits, slots},
+				spare:    slots - 1 - slices.Max(plan.Lanes[lane].Slots[station]),
 				tracks:   newTracks(newRing(memory, o.liveFrames(), plan.Format, slots), station, o),
 				reporter: newReporter(name+" at "+url, station, lane),
 				stats:    SourceStats{Station: station, Lane: lane, URL: url, BufferBytes: socket.BufferBytes()},

@@ -38,7 +38,8 @@ const (
 type receiver struct {
 	socket  *udp.Socket
 	limits  timeguard.Limits
-	wanted  Mode // with the fewest beamlets that will do
+	wanted  Mode // with the beamlets of a frame
+	spare   int  // of those, the last so many are used only by other stations, and packets may lack them
 	latency time.Duration
 	drained atomic.Int64 // all that arrived before this time has been taken
 
@@ -170,7 +171,8 @@ func (r *receiver) parse(datagram []byte) format.Packet {
 		return untimed
 	}
 	r.stats.Mode = Mode{h.ClockMHz, h.Bits, h.Beamlets}
-	switch w := r.wanted; {
+	w := r.wanted
+	switch w.Beamlets -= r.spare; {
 	case h.ClockMHz != w.ClockMHz || h.Bits != w.Bits || h.Beamlets < w.Beamlets:
 		r.stats.OtherMode++
 		if r.first(otherMode) {

@@ -45,6 +45,20 @@ func TestAPacketCostsNoAllocationWhetherStoredOrOverrun(t *testing.T) {
 	}
 }
 
+func TestAPacketMayLackTheSlotsThatOnlyOtherStationsUse(t *testing.T) {
+	for spare, want := range []bool{false, true} {
+		r, _ := runningReceiver(2)
+		r.spare = spare
+		const from = firstStamp + 1605 // off the frames' grid
+		for index := int64(from); index < from+1600; index += 16 {
+			r.accept(append(lofar.NewHeader(index, 200, 8, 1).Append(nil), make([]byte, 64)...))
+		}
+		if got := r.main.ring.holds(span{from, from + 800}); got != want {
+			t.Errorf("with %d spare slots, stored: %v", spare, got)
+		}
+	}
+}
+
 func FuzzDatagramsNeverOverwriteAHeldFrame(f *testing.F) {
 	for _, index := range []int64{firstStamp, firstStamp + 1605, firstStamp + 320000, 7} {
 		f.Add(append(lofar.NewHeader(index, 200, 8, 1).Append(nil), make([]byte, 64)...))
