@@ -8,6 +8,7 @@ import (
 	"math/cmplx"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/skyledger/skyledger/internal/format/lofar"
@@ -164,6 +165,17 @@ beamformer: {stokes: XY, channels: 16, beams: [{name: v}]}`))
 					t.Fatalf("spectrum %d, slot %d, polarisation %d: %.4f, want %.4f", m, slot, pol, got, want)
 				}
 			}
+		}
+	}
+}
+
+func TestABeamSampleLongerThanTheDataIsWarnedOf(t *testing.T) {
+	config := waveConfig(t, unchanged, "", "beamformer: {beams: [{name: b}]}")
+	for spectra, want := range map[int]bool{512: false, 513: true} {
+		_, log := mustPipeline(t, "replay", config, "--backend=cpu", "--out", t.TempDir(),
+			fmt.Sprint("--set=beamformer.time_integration=", spectra))
+		if strings.Contains(log, "there are no beams") != want {
+			t.Errorf("%d spectra in a sample: %s", spectra, log)
 		}
 	}
 }

@@ -55,6 +55,8 @@ type Stage struct {
 	beamSinks       []*sink[*joiner]
 	sinks           []anySink // both kinds
 
+	begun, beamed bool // a product has come; a beam's sample has
+
 	ledgerFailed bool
 	err          error
 }
@@ -121,10 +123,15 @@ func (s *Stage) Run(_ context.Context, in <-chan *stages.Product) error {
 		sink.start()
 	}
 	for product := range in {
+		s.begun, s.beamed = true, s.beamed || product.Beamformed.Count > 0
 		s.take(product)
 	}
 	s.finish()
 	s.flushBeams()
+	if o := s.options; s.begun && !s.beamed && s.beams != nil && o.Log != nil {
+		o.Log.Warn(fmt.Sprintf("there are no beams: the data ended before their first sample of %v; lower "+
+			"beamformer.time_integration", o.Observation.Rate.Duration(int64(o.Observation.Plan.Beamformer.SampleLength()))))
+	}
 	s.fail(drain(s.sinks))
 	return s.err
 }
