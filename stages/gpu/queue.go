@@ -151,6 +151,15 @@ func (s *Stage) relieve() {
 	}
 }
 
+// blame is the cause of a lost block. One that expired untried while nothing had failed met a backend that is too slow.
+func (s *Stage) blame(it *item) flagging.Cause {
+	if expires := it.block.Expires; !expires.IsZero() && !time.Now().Before(expires) && it.attempts() == 0 &&
+		s.active.isReady() && len(s.open) == 0 && s.fatal == nil {
+		return flagging.Overrun
+	}
+	return flagging.GPU
+}
+
 // finish makes an item's product, and lets go of what it no longer needs.
 func (s *Stage) finish(it *item, outcome flagging.Outcome) {
 	block := it.block
@@ -167,7 +176,7 @@ func (s *Stage) finish(it *item, outcome flagging.Outcome) {
 		s.o.Results.Put(buffer)
 	}
 	if outcome == flagging.Lost {
-		chargeRest(&it.product.Record, s.o.Plan)
+		chargeRest(&it.product.Record, s.o.Plan, s.blame(it))
 	}
 	it.running, it.buffer = false, nil
 
