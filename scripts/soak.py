@@ -179,6 +179,7 @@ def sample(pid: int, metrics: Metrics, elapsed: float) -> Sample:
         "resident MB": metrics.get("process_resident_memory_bytes", 0) / 1e6,
         "private MB": private_mb(status_of(pid)),
         "workers' private MB": max(map(private_mb, workers), default=0),
+        "heap goal MB": metrics.get("go_memstats_next_gc_bytes", 0) / 1e6,  # garbage may fill it before a collection
         "descriptors": metrics.get("process_open_fds", 0),
         "goroutines": metrics.get("go_goroutines", 0),
         "lost": total(metrics, "samples_flagged_total") + total(metrics, "output_weight_lost_total"),
@@ -279,7 +280,7 @@ def judge_samples(samples: list[Sample]) -> Iterator[str]:
     first, last = samples[fifth], samples[-1]
     print(f"Received: {(last['bytes'] - first['bytes']) * 8e-9 / (last['s'] - first['s']):.4g} Gb/s; "
           f"kernel drops: {last['kernel drops']:.0f}; least margin: {min(s['margin s'] for s in samples):.2f} s")
-    for name in ["resident MB", *ALLOWED_GROWTH]:
+    for name in ["resident MB", "heap goal MB", *ALLOWED_GROWTH]:
         early = statistics.median(s[name] for s in samples[fifth:2 * fifth])
         late = statistics.median(s[name] for s in samples[-fifth:])
         print(f"  {name}: first {early:.0f}, last {late:.0f}, most {max(s[name] for s in samples):.0f}")

@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -173,6 +174,7 @@ func simulation(t testing.TB, extra string) *config.Config {
 
 // Station B is silent for many more batches than are made ahead.
 func TestTheSimulatorSendsWhatItWouldWrite(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(8)) // so that several threads share each burst
 	cfg := simulation(t, "duration: 200ms\nsimulate: {damage: [{loss: 0.99}, {stations: [B], loss: 1, to: 150ms}]}\n")
 	var want [][]byte
 	for s := must(sim.New(cfg)); s.Next(); {
@@ -182,7 +184,7 @@ func TestTheSimulatorSendsWhatItWouldWrite(t *testing.T) {
 			}
 		}
 	}
-	got, _ := heard(t, listen(t), Simulator(cfg, func(w string) { t.Error(w) }), 4, Options{Speed: 10})
+	got, _ := heard(t, listen(t), Simulator(cfg, func(w string) { t.Error(w) }), 4, Options{Speed: 100})
 	slices.SortFunc(got, bytes.Compare)
 	slices.SortFunc(want, bytes.Compare)
 	if len(want) == 0 || !slices.EqualFunc(got, want, bytes.Equal) {
