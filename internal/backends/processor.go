@@ -17,8 +17,9 @@ type process struct{ poison error }
 // without one exercises the same recovery.
 type processor struct {
 	*process
-	threads int
-	lost    error // its context is gone
+	threads  int
+	portable bool
+	lost     error // its context is gone
 }
 
 func (p *processor) health() error {
@@ -32,7 +33,7 @@ func (p *processor) Open(plan *kernels.Plan, _ int) (kernels.Backend, error) {
 	if err := p.health(); err != nil {
 		return nil, err
 	}
-	backend, err := cpu.Open(plan, cpu.Options{Threads: p.threads})
+	backend, err := cpu.Open(plan, cpu.Options{Threads: p.threads, Portable: p.portable})
 	if err != nil {
 		return nil, err
 	}

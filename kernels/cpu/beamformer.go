@@ -12,14 +12,21 @@ const (
 	taskBeams    = 8
 	taskChannels = 16
 
-	// stepStations is how many weights the beam product holds in registers as it runs along time. The 256 steps of
+	// stepStations is how many weights plain Go holds in registers as it runs along time. The 256 steps of
 	// the largest array stay within 8e-6, even if each rounds the same way.
 	stepStations = 4
+
+	// stepBeams is how many beams share each load of a station's spectra. The assembly is written for four.
+	stepBeams = 4
 )
+
+// beamWeights is one station's weight in each beam of a step.
+type beamWeights [stepBeams]complex64
 
 // beamformer makes a block's beams from tiles that hold its stations.
 type beamformer struct {
 	*kernels.Beamformer
+	path    path
 	plan    *kernels.Plan
 	scratch []beamScratch // [thread]
 	queue   []beamTask
@@ -34,10 +41,10 @@ type beamformer struct {
 }
 
 type beamScratch struct {
-	ramps    []ramp      // [beam of the task][station]
-	weights  []complex64 // [station], padded with zeros
-	voltages []float32   // [polarisation][re, im][spectrum]
-	detector []detector  // just one
+	ramps    []ramp        // [beam of the task][station]
+	weights  []beamWeights // [station], padded with zeros
+	voltages []float32     // [polarisation][beam of a step][re, im][spectrum]
+	detector []detector    // just one
 }
 
 // beamTask is some beams and channels of one subband, over its tiles in a batch.
@@ -48,13 +55,13 @@ type beamTask struct {
 	firstChannel, endChannel int
 }
 
-func newBeamformer(plan *kernels.Plan, shape tileShape, batchTiles, threads int, h *heap) *beamformer {
-	f := &beamformer{Beamformer: plan.Beamformer, plan: plan, scratch: make([]beamScratch, threads)}
+func newBeamformer(path path, plan *kernels.Plan, shape tileShape, batchTiles, threads int, h *heap) *beamformer {
+	f := &beamformer{Beamformer: plan.Beamformer, path: path, plan: plan, scratch: make([]beamScratch, threads)}
 	for i := range f.scratch {
 		f.scratch[i] = beamScratch{
 			ramps:    allocate[ramp](h, taskBeams*len(f.Stations)),
-			weights:  allocate[complex64](h, roundUp(len(f.Stations), stepStations)),
-			voltages: allocate[float32](h, 4*shape.spectra),
+			weights:  allocate[beamWeights](h, roundUp(len(f.Stations), stepStations)),
+			voltages: allocate[float32](h, 4*stepBeams*shape.spectra),
 			detector: allocate[detector](h, 1),
 		}
 	}
@@ -130,7 +137,7 @@ func (f *beamformer) run(tasks []beamTask, p *pass, kernel func(*beamformer, *be
 
 // coherent adds a tile to a task's coherent beams.
 func (f *beamformer) coherent(s *beamScratch, task *beamTask, t *tile, p *pass) {
-	d, stations, pols := &s.detector[0], len(f.Stations), f.plan.Format.Pols
+	d, stations := &s.detector[0], len(f.Stations)
 	first, width := bandHz(f.plan, t.channels)
 	first += centreHz(f.plan, p.block.Lane, t.subband) + float64(task.firstChannel)*width
 	ramps := s.ramps[:(task.endBeam-task.firstBeam)*stations]
@@ -141,21 +148,36 @@ func (f *beamformer) coherent(s *beamScratch, task *beamTask, t *tile, p *pass) 
 		}
 		f.weigh(d, f.Stations, f.filled[task.pointing], p.Valid[task.pointing*f.plan.Stations:], t.offset+from, to-from)
 		for channel := task.firstChannel; channel < task.endChannel; channel++ {
-			for beam := task.firstBeam; beam < task.endBeam; beam++ {
-				for station, own := 0, ramps[(beam-task.firstBeam)*stations:]; station < stations; station++ {
-					s.weights[station] = complex(own[station].next())
+			for beam := task.firstBeam; beam < task.endBeam; beam += stepBeams {
+				beams := min(stepBeams, task.endBeam-beam)
+				for i := range beams {
+					own := ramps[(beam+i-task.firstBeam)*stations:][:stations]
+					for station := range own {
+						s.weights[station][i] = complex(own[station].next())
+					}
 				}
-				var sums [2]row
-				for pol := range pols {
-					sums[pol] = rowAt(s.voltages, pol, t.spectra, to-from)
-					rows := t.data[(channel*t.inputs+pol)*2*t.spectra+from:]
-					combine(sums[pol], rows, t.spectra, pols*2*t.spectra, s.weights)
-				}
-				d.add(f.Stokes, sums[:pols])
-				f.flush(d, t, p, beam, channel)
+				f.step(s, t, p, channel, beam, beams, from, to)
 			}
 		}
 		from = to
+	}
+}
+
+// step forms some beams from the weights in s, over a tile's spectra [from, to) of one channel.
+func (f *beamformer) step(s *beamScratch, t *tile, p *pass, channel, firstBeam, beams, from, to int) {
+	d, pols, pitch := &s.detector[0], f.plan.Format.Pols, t.spectra
+	start, end := from/vector*vector, roundUp(to, vector)
+	for pol := range pols {
+		out, rows := s.voltages[pol*stepBeams*2*pitch+start:], t.data[(channel*t.inputs+pol)*2*pitch+start:]
+		f.path.combine(out, rows, pitch, pols*2*pitch, end-start, s.weights, beams)
+	}
+	for beam := range beams {
+		var sums [2]row
+		for pol := range pols {
+			sums[pol] = rowAt(s.voltages, pol*stepBeams+beam, pitch, to).part(from, to)
+		}
+		d.add(f.path, f.Stokes, sums[:pols])
+		f.flush(d, t, p, firstBeam+beam, channel)
 	}
 }
 
@@ -175,7 +197,7 @@ func (f *beamformer) incoherent(s *beamScratch, task *beamTask, t *tile, p *pass
 				for pol := range pols {
 					inputs[pol] = t.row(channel, place*pols+pol).part(0, t.count)
 				}
-				d.add(f.Stokes, inputs[:pols])
+				d.add(f.path, f.Stokes, inputs[:pols])
 			}
 			f.flush(d, t, p, beam, channel)
 		}
@@ -209,29 +231,4 @@ func (f *beamformer) flush(d *detector, t *tile, p *pass, beam, channel int) {
 		totals = f.totals[t.rank*f.subbandTotals%len(f.totals)+series*components:]
 	}
 	d.flush(p.block.Beams[f.starts[t.subband]+series*(p.Count/f.Average)*components:], totals, components)
-}
-
-// combine sets sum to the weighted sum of stations' rows. They lie step apart, and each is [re, im][pitch].
-func combine(sum row, rows []float32, pitch, step int, weights []complex64) {
-	sum.clear()
-	for first := 0; first < len(weights); first += stepStations {
-		combineStep(sum, rows[first*step:], pitch, step, (*[stepStations]complex64)(weights[first:]))
-	}
-}
-
-func combineStep(sum row, rows []float32, pitch, step int, w *[stepStations]complex64) {
-	n := len(sum.re)
-	re, im := sum.re, sum.im[:n]
-	ar, ai, br, bi := rows[:n], rows[pitch:][:n], rows[step:][:n], rows[step+pitch:][:n]
-	cr, ci, dr, di := rows[2*step:][:n], rows[2*step+pitch:][:n], rows[3*step:][:n], rows[3*step+pitch:][:n]
-	war, wai, wbr, wbi := real(w[0]), imag(w[0]), real(w[1]), imag(w[1])
-	wcr, wci, wdr, wdi := real(w[2]), imag(w[2]), real(w[3]), imag(w[3])
-	for i := range re {
-		x, y := ar[i]*war-ai[i]*wai, ar[i]*wai+ai[i]*war
-		x, y = x+(br[i]*wbr-bi[i]*wbi), y+(br[i]*wbi+bi[i]*wbr)
-		x, y = x+(cr[i]*wcr-ci[i]*wci), y+(cr[i]*wci+ci[i]*wcr)
-		x, y = x+(dr[i]*wdr-di[i]*wdi), y+(dr[i]*wdi+di[i]*wdr)
-		re[i] += x
-		im[i] += y
-	}
 }

@@ -12,10 +12,11 @@ import (
 // step returns its work, in the unit given. The flag -cpu sets the threads.
 func benchmark(b *testing.B, shape randomblock.Shape, unit string, step func(*backend, *kernels.Block) float64) {
 	channels := max(shape.Channels, shape.Beamformer.Channels)
-	b.Run(fmt.Sprintf("stations=%d/channels=%d/cells=%d", shape.Stations, channels, shape.Cells), func(b *testing.B) {
+	name := fmt.Sprintf("stations=%d/channels=%d/cells=%d", shape.Stations, channels, shape.Cells)
+	onEveryPath(b, name+"/", func(b *testing.B, path path) {
 		plan := newPlan(b, shape)
 		block := randomblock.Block(plan, randomblock.Options{}, randomblock.Heap)
-		cpu := open(plan, Options{}, &heap{})
+		cpu := open(path, plan, Options{}.threads(), &heap{})
 		process(b, cpu, block)
 		b.ReportAllocs()
 		work := 0.0

@@ -5,7 +5,7 @@ import "github.com/skyledger/skyledger/kernels"
 const (
 	// A task is a strip of input pairs against all pairs up to them, over a group of channels. One channel of a
 	// strip stays in the first-level cache, and a group's visibilities fill a cache line or more.
-	stripPairs    = 4
+	stripPairs    = 8
 	groupChannels = 8
 
 	// foldTiles is how many tiles are added in float32 before the sum moves to float64, so that rounding does not
@@ -15,17 +15,20 @@ const (
 
 // correlator adds tiles to a block's visibilities.
 type correlator struct {
+	path    path
 	plan    *kernels.Plan
 	shape   tileShape
 	threads int
+	strips  []float32 // [thread][pair of a strip]: products on their way to baselines of one polarisation
 
 	// folded has the float64 sums of as many subbands as a batch can touch, each laid out as its visibilities.
 	// It is empty if the plan's blocks are too short to fold.
 	folded []float64
 }
 
-func newCorrelator(plan *kernels.Plan, shape tileShape, batchTiles, threads int, h *heap) *correlator {
-	c := &correlator{plan: plan, shape: shape, threads: threads}
+func newCorrelator(path path, plan *kernels.Plan, shape tileShape, batchTiles, threads int, h *heap) *correlator {
+	c := &correlator{path: path, plan: plan, shape: shape, threads: threads}
+	c.strips = allocate[float32](h, threads*stripPairs*len(products{}))
 	if plan.Correlator.MaxSpectra > foldTiles*shape.spectra {
 		subbands := min(plan.MaxSubbands(), 1+ceilDiv(batchTiles-1, foldTiles))
 		c.folded = allocate[float64](h, subbands*plan.VisibilityFloats())
@@ -44,7 +47,7 @@ func (c *correlator) add(block *kernels.Block, batch []tile) {
 	perSubband := ceilDiv(block.Correlate.Count, c.shape.spectra)
 	done := batch[0].offset / c.shape.spectra // tiles of the first subband that earlier batches held
 
-	parallel(c.threads, subbands*groups*strips, func(_, task int) {
+	parallel(c.threads, subbands*groups*strips, func(thread, task int) {
 		index, group := task/strips/groups, task/strips%groups
 		strip := strips - 1 - task%strips // the longest first
 		r := region{
@@ -55,7 +58,7 @@ func (c *correlator) add(block *kernels.Block, batch []tile) {
 		sums := block.Visibilities[subband*size:][:size]
 		for i := max(0, index*perSubband-done); i < len(batch) && batch[i].subband == subband; i++ {
 			number := batch[i].offset / c.shape.spectra
-			c.addTile(sums, &batch[i], r, number%foldTiles == 0)
+			c.addTile(thread, sums, &batch[i], r, number%foldTiles == 0)
 			if last := number == perSubband-1; perSubband > foldTiles && (last || (number+1)%foldTiles == 0) {
 				c.fold(c.folded[subband*size%len(c.folded):][:size], sums, r, number < foldTiles)
 			}
@@ -64,35 +67,37 @@ func (c *correlator) add(block *kernels.Block, batch []tile) {
 }
 
 // addTile adds a tile to a region of sums. If fresh, the sums start from zero.
-func (c *correlator) addTile(sums []float32, t *tile, r region, fresh bool) {
+func (c *correlator) addTile(thread int, sums []float32, t *tile, r region, fresh bool) {
 	if fresh {
 		c.runs(r, func(from, to int) { clear(sums[from:to]) })
 	}
-	pair, n := 4*t.spectra, t.padded()
-	var v products
+	const size = len(products{})
+	pair, n, baseline := 4*t.spectra, t.padded(), c.shape.channels*size
+	strip := c.strips[thread*stripPairs*size:][:stripPairs*size]
 	for channel := r.firstChannel; channel < r.endChannel; channel++ {
 		data := t.data[channel*t.inputs*2*t.spectra:]
 		for a := range r.endPair {
-			for b := max(a, r.firstPair); b < r.endPair; b++ {
-				correlate(&v, data[a*pair:], data[b*pair:], t.spectra, n)
-				if a == b {
-					v.makeHermitian()
+			first := max(a, r.firstPair)
+			out := column{strip, size, 0}
+			if c.plan.Format.Pols == 2 { // a pair is a station, and its products can go straight to the baselines
+				out = column{sums[kernels.Baseline(a, first)*baseline+channel*size:], (first + 1) * baseline, baseline}
+			}
+			c.path.correlate(out, data[a*pair:], data[first*pair:r.endPair*pair], t.spectra, n)
+			if a == first {
+				(*products)(out.sums).makeHermitian()
+			}
+			if c.plan.Format.Pols == 1 {
+				for b := first; b < r.endPair; b++ {
+					c.scatter(sums, (*products)(strip[out.at(b-first):]), a, b, channel)
 				}
-				c.scatter(sums, &v, a, b, channel)
+				clear(strip)
 			}
 		}
 	}
 }
 
-// scatter adds the products of input pairs a and b: one baseline with two polarisations, up to four with one.
+// scatter adds the products of input pairs a and b to the baselines, up to four, of one polarisation.
 func (c *correlator) scatter(sums []float32, v *products, a, b, channel int) {
-	if c.plan.Format.Pols == 2 {
-		out := (*products)(sums[(kernels.Baseline(a, b)*c.shape.channels+channel)*len(v):])
-		for i := range out {
-			out[i] += v[i]
-		}
-		return
-	}
 	for i := range 4 {
 		if first, second := 2*a+i/2, 2*b+i%2; first <= second && second < c.plan.Stations {
 			at := 2 * (kernels.Baseline(first, second)*c.shape.channels + channel)
@@ -132,24 +137,4 @@ type products [8]float32
 func (v *products) makeHermitian() {
 	v[1], v[7] = 0, 0
 	v[4], v[5] = v[2], -v[3]
-}
-
-// correlate sums conj(a) × b over n spectra. Each of a and b starts with a pair: [input][re, im][pitch].
-func correlate(v *products, a, b []float32, pitch, n int) {
-	v[0], v[1], v[2], v[3] = correlateInput(a, b, pitch, n)
-	v[4], v[5], v[6], v[7] = correlateInput(a[2*pitch:], b, pitch, n)
-}
-
-// correlateInput takes one input against a pair. Two against two spill amd64's scalar registers, and run slower.
-func correlateInput(a, b []float32, pitch, n int) (xr, xi, yr, yi float32) {
-	ar, ai := a[:n], a[pitch:][:n]
-	bxr, bxi, byr, byi := b[:n], b[pitch:][:n], b[2*pitch:][:n], b[3*pitch:][:n]
-	for i, re := range ar {
-		im := ai[i]
-		xr += re*bxr[i] + im*bxi[i]
-		xi += re*bxi[i] - im*bxr[i]
-		yr += re*byr[i] + im*byi[i]
-		yi += re*byi[i] - im*byr[i]
-	}
-	return xr, xi, yr, yi
 }

@@ -5,6 +5,8 @@
 // fills them, then the correlator adds them to the visibilities, or the beamformer to the beams. One thread adds to
 // any one value, in the order of time, and the length of a tile depends on the plan alone. That is what keeps the
 // bits the same.
+//
+// The inner loops come in AVX-512, AVX2 and plain Go. Open takes the fastest that the processor can run.
 package cpu
 
 import (
@@ -25,9 +27,19 @@ const (
 	batchBytesPerThread = 1 << 20
 )
 
-// Options tune the backend. None of them changes a result.
+// Options tune the backend.
 type Options struct {
 	Threads int // up to 1024; 0 means as many as the process may use
+
+	// Portable takes plain Go, even if the processor has AVX2 or AVX-512. That changes how results are rounded.
+	Portable bool
+}
+
+func (o Options) path() path {
+	if o.Portable {
+		return portable{}
+	}
+	return paths()[0]
 }
 
 func (o Options) threads() int {
@@ -42,7 +54,7 @@ func Open(plan *kernels.Plan, o Options) (kernels.Backend, error) {
 	if err := validate(plan, o); err != nil {
 		return nil, fmt.Errorf("cannot open the CPU backend: %w", err)
 	}
-	return open(plan, o, &heap{}), nil
+	return open(o.path(), plan, o.threads(), &heap{}), nil
 }
 
 // HeapBytes is the size of the buffers that Open allocates, or 0 if Open would refuse. It allocates none of them.
@@ -51,7 +63,7 @@ func HeapBytes(plan *kernels.Plan, o Options) int64 {
 		return 0
 	}
 	h := &heap{countOnly: true}
-	open(plan, o, h)
+	open(o.path(), plan, o.threads(), h)
 	return h.bytes
 }
 
@@ -63,6 +75,7 @@ func validate(plan *kernels.Plan, o Options) error {
 }
 
 type backend struct {
+	path    path
 	plan    *kernels.Plan
 	threads int
 	pending bool
@@ -75,15 +88,15 @@ type backend struct {
 	timings []kernels.Timing // of the latest block
 }
 
-func open(plan *kernels.Plan, o Options, h *heap) *backend {
-	b := &backend{plan: plan, threads: o.threads()}
+func open(path path, plan *kernels.Plan, threads int, h *heap) *backend {
+	b := &backend{path: path, plan: plan, threads: threads}
 	if plan.Correlates() {
-		bank := newFilterBank(plan, plan.Correlator, upTo(plan.Stations), 2, b.threads, h)
-		b.correlatorBank, b.correlator = bank, newCorrelator(plan, bank.shape, bank.batchTiles(), b.threads, h)
+		bank := newFilterBank(path, plan, plan.Correlator, upTo(plan.Stations), 2, b.threads, h)
+		b.correlatorBank, b.correlator = bank, newCorrelator(path, plan, bank.shape, bank.batchTiles(), b.threads, h)
 	}
 	if f := plan.Beamformer; f != nil {
-		bank := newFilterBank(plan, f.Bank, f.Stations, stepStations*plan.Format.Pols, b.threads, h)
-		b.beamBank, b.beamformer = bank, newBeamformer(plan, bank.shape, bank.batchTiles(), b.threads, h)
+		bank := newFilterBank(path, plan, f.Bank, f.Stations, stepStations*plan.Format.Pols, b.threads, h)
+		b.beamBank, b.beamformer = bank, newBeamformer(path, plan, bank.shape, bank.batchTiles(), b.threads, h)
 	}
 	return b
 }
@@ -93,7 +106,7 @@ func (b *backend) Info() kernels.Info {
 	if b.threads == 1 {
 		device = "CPU, 1 thread"
 	}
-	return kernels.Info{Backend: "cpu", Device: device, Kernels: "portable", Depth: 1}
+	return kernels.Info{Backend: "cpu", Device: device, Kernels: b.path.name(), Tuned: b.path != portable{}, Depth: 1}
 }
 
 // Submit does all the work: it uses every thread, so a second block would have nothing to overlap with.
@@ -165,7 +178,7 @@ func (b *backend) Trace(block *kernels.Block) ([]kernels.Timing, error) {
 }
 
 func (b *backend) Close() error {
-	*b = backend{threads: b.threads}
+	*b = backend{path: b.path, threads: b.threads}
 	return nil
 }
 

@@ -34,6 +34,13 @@ func mustOpen(t testing.TB, plan *kernels.Plan, threads int) kernels.Backend {
 	return b
 }
 
+// onEveryPath runs a test or a benchmark on each path that this processor has.
+func onEveryPath[T interface{ Run(string, func(T)) bool }](t T, prefix string, run func(T, path)) {
+	for _, path := range paths() {
+		t.Run(prefix+path.name(), func(t T) { run(t, path) })
+	}
+}
+
 func process(t testing.TB, b kernels.Backend, block *kernels.Block) {
 	t.Helper()
 	if err := b.Submit(block); err != nil {
@@ -74,14 +81,24 @@ func TestTraceNamesOnlyTheKernelsThatRan(t *testing.T) {
 }
 
 func TestConformance(t *testing.T) {
+	onEveryPath(t, "", conforms)
+}
+
+func conforms(t *testing.T, path path) {
 	conformance.Run(t, conformance.Backend{
-		Open:      func(t *testing.T, plan *kernels.Plan, _ []byte) kernels.Backend { return mustOpen(t, plan, 3) },
+		Open: func(t *testing.T, plan *kernels.Plan, _ []byte) kernels.Backend {
+			return open(path, plan, 3, &heap{})
+		},
 		Tolerance: tolerance,
 	})
 }
 
 // The thread count also sets the size of a batch, so these shapes are cut differently by each.
 func TestThreadCountDoesNotChangeABit(t *testing.T) {
+	onEveryPath(t, "", threadCountDoesNotChangeABit)
+}
+
+func threadCountDoesNotChangeABit(t *testing.T, path path) {
 	for _, shape := range []randomblock.Shape{
 		{Stations: 9, Channels: 64, Taps: 4, Spectra: 300, Subbands: []int{3}},
 		{Stations: 11, Channels: 1, Pols: 1, Spectra: 9000, Subbands: []int{7}},
@@ -97,14 +114,14 @@ func TestThreadCountDoesNotChangeABit(t *testing.T) {
 	} {
 		plan := newPlan(t, shape)
 		block := randomblock.Block(plan, randomblock.Options{Flagged: true, Calibrated: shape.Cells > 0}, randomblock.Heap)
-		process(t, mustOpen(t, plan, 1), block)
+		process(t, open(path, plan, 1, &heap{}), block)
 		if _, err := randomblock.Verify(plan, block, tolerance); err != nil {
 			t.Fatalf("%+v: %v", shape, err)
 		}
 		want := slices.Concat(block.Visibilities, block.Beams)
 		for _, threads := range []int{2, 3, 7, 32} {
 			randomblock.Poison(block)
-			process(t, mustOpen(t, plan, threads), block)
+			process(t, open(path, plan, threads, &heap{}), block)
 			if !slices.EqualFunc(slices.Concat(block.Visibilities, block.Beams), want, func(a, b float32) bool {
 				return math.Float32bits(a) == math.Float32bits(b)
 			}) {
@@ -116,13 +133,17 @@ func TestThreadCountDoesNotChangeABit(t *testing.T) {
 
 // A steady tone rounds the same way at every step, so its error would grow with a plain float32 sum.
 func TestLongBlocksKeepTheirPrecision(t *testing.T) {
+	onEveryPath(t, "", longBlocksKeepTheirPrecision)
+}
+
+func longBlocksKeepTheirPrecision(t *testing.T, path path) {
 	for _, shape := range []randomblock.Shape{
 		{Stations: 2, Channels: 1, Bits: 16, Spectra: 500_000},
 		{Stations: 2, Channels: 4, Taps: 2, Bits: 16, Spectra: 50_000},
 	} {
 		plan := newPlan(t, shape)
 		block := randomblock.Block(plan, randomblock.Options{Signal: randomblock.Tone}, randomblock.Heap)
-		process(t, mustOpen(t, plan, 0), block)
+		process(t, open(path, plan, 2, &heap{}), block)
 		if _, err := randomblock.Verify(plan, block, tolerance); err != nil {
 			t.Errorf("%+v: %v", shape, err)
 		}
@@ -130,10 +151,14 @@ func TestLongBlocksKeepTheirPrecision(t *testing.T) {
 }
 
 func TestAutocorrelationsAreExactlyHermitian(t *testing.T) {
+	onEveryPath(t, "", autocorrelationsAreExactlyHermitian)
+}
+
+func autocorrelationsAreExactlyHermitian(t *testing.T, path path) {
 	for pols := 1; pols <= 2; pols++ {
 		plan := newPlan(t, randomblock.Shape{Stations: 5, Channels: 8, Spectra: 300, Pols: pols})
 		block := randomblock.Block(plan, randomblock.Options{}, randomblock.Heap)
-		process(t, mustOpen(t, plan, 0), block)
+		process(t, open(path, plan, 2, &heap{}), block)
 		size := plan.VisibilityFloats() / plan.Baselines()
 		for station := range plan.Stations {
 			auto := block.Visibilities[kernels.Baseline(station, station)*size:][:size]
@@ -209,4 +234,35 @@ func TestCallsOutOfOrderAreErrors(t *testing.T) {
 	if err := b.Close(); err != nil || b.Submit(block) == nil {
 		t.Errorf("Close gave %v, or Submit worked after it", err)
 	}
+}
+
+func TestInfoNamesThePathAndPortableIsPlainGo(t *testing.T) {
+	plan := newPlan(t, randomblock.Shape{Stations: 1, Channels: 1, Spectra: 1})
+	for portable, want := range map[bool]string{false: paths()[0].name(), true: "portable"} {
+		b, err := Open(plan, Options{Portable: portable})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if info := b.Info(); info.Kernels != want || info.Tuned != (want != "portable") {
+			t.Errorf("with Portable %v: %+v, want the kernels %q", portable, info, want)
+		}
+	}
+}
+
+// These cross the edges of what the assembly takes at once: a vector of columns, a strip, and a chain of stations.
+func TestEveryFormatAndWidthMatchesTheReference(t *testing.T) {
+	onEveryPath(t, "", func(t *testing.T, path path) {
+		for i := range 3 * 2 * 6 {
+			bits, pols, channels, stations := 4<<(i%3), 1+i/3%2, 2<<(i/6), []int{67, 35, 17, 3, 2, 1}[i/6]
+			shape := randomblock.Shape{Stations: stations, Bits: bits, Pols: pols, Channels: channels, Taps: 1 + i%5,
+				Spectra: 17 + i, Cells: 3, Beamformer: randomblock.BeamShape{
+					Channels: channels, Taps: 2, Samples: 7, Average: 5, Beams: []kernels.Beams{{Coherent: 1 + i%9}}}}
+			plan := newPlan(t, shape)
+			block := randomblock.Block(plan, randomblock.Options{Flagged: true, Calibrated: true}, randomblock.Heap)
+			process(t, open(path, plan, 2, &heap{}), block)
+			if _, err := randomblock.Verify(plan, block, tolerance); err != nil {
+				t.Errorf("%+v: %v", shape, err)
+			}
+		}
+	})
 }

@@ -43,6 +43,13 @@ func (r *ramp) next() (re, im float32) {
 	return float32(real(value)), float32(imag(value))
 }
 
+// rampRow has a ramp for each spectrum of a run: [value re, value im, step re, step im][spectrum].
+type rampRow [4][maxTileSpectra]float64
+
+func (r *rampRow) set(i int, to ramp) {
+	r[0][i], r[1][i], r[2][i], r[3][i] = real(to.value), imag(to.value), real(to.step), imag(to.step)
+}
+
 // lag is exp(-2πi turns).
 func lag(turns float64) complex128 {
 	sin, cos := math.Sincos(2 * math.Pi * (turns - math.RoundToEven(turns)))
@@ -103,16 +110,4 @@ func (f *filterBank) calibration(c *kernels.Calibration, subband, input int) ram
 	r, gain := newRamp(0, c.DelaysSeconds[input], first, width), c.Gains[subband*len(c.DelaysSeconds)+input]
 	r.value *= complex(float64(gain[0]), float64(gain[1]))
 	return r
-}
-
-// applyRamps multiplies each spectrum of one channel by a scale and by its own ramp, which moves on by a channel.
-func applyRamps(dst, src row, ramps []ramp, scale float32) {
-	n := len(src.re)
-	re, im, outRe, outIm := src.re, src.im[:n], dst.re[:n], dst.im[:n]
-	ramps = ramps[:n]
-	for i := range re {
-		x, y := scale*re[i], scale*im[i]
-		wr, wi := ramps[i].next()
-		outRe[i], outIm[i] = x*wr-y*wi, x*wi+y*wr
-	}
 }

@@ -47,20 +47,17 @@ func members(m kernels.Mask, from, to int) (count int) {
 }
 
 // add adds the components of some voltages, [polarisation], to each spectrum's sums.
-func (d *detector) add(stokes kernels.Stokes, voltages []row) {
+func (d *detector) add(path path, stokes kernels.Stokes, voltages []row) {
 	if stokes == kernels.StokesIQUV {
 		d.addIQUV(voltages[0], voltages[1])
 		return
 	}
 	for pol, v := range voltages {
-		im := v.im[:len(v.re)]
 		if stokes == kernels.StokesI {
-			power := d.sums[0][:len(v.re)]
-			for i, re := range v.re {
-				power[i] += float64(re*re + im[i]*im[i])
-			}
+			path.power(d.sums[0][:], v)
 			continue
 		}
+		im := v.im[:len(v.re)]
 		sumRe, sumIm := d.sums[2*pol][:len(v.re)], d.sums[2*pol+1][:len(v.re)]
 		for i, re := range v.re {
 			sumRe[i] += float64(re)

@@ -12,25 +12,25 @@ type filterBank struct {
 	design   kernels.FilterBank
 	stations []int // of the plan, in the order that a tile holds them
 	shape    tileShape
-	taps     []float32 // [sample in the stride][tap]
+	path     path
+	fir      fir
 	fft      fft
-	unpack   unpacker
 	scratch  []filterScratch // [thread]
 	tiles    []tile          // room for one batch
 }
 
 type filterScratch struct {
 	wire    []byte    // one station's samples under a tile's windows, at their wire width
-	samples []float32 // one row: every stride-th sample of one polarisation
-	spectra []float32 // [channel][re, im][spectrum]
+	samples []float32 // what the FIR has unpacked: up to a vector of values from each stride
+	spectra []float32 // [polarisation][channel][re, im][spectrum]
 	zeroed  []uint8   // which of the tile's spectra are invalid or padding
 	ramps   []ramp    // [spectrum]: what removes the station's delay
-	factors []ramp    // [spectrum]: the same, with one input's calibration
+	factors []rampRow // just one: the same, with one input's calibration
 }
 
 // newFilterBank makes a bank whose tiles hold a multiple of some number of inputs.
 func newFilterBank(
-	plan *kernels.Plan, design kernels.FilterBank, stations []int, multiple, threads int, h *heap,
+	path path, plan *kernels.Plan, design kernels.FilterBank, stations []int, multiple, threads int, h *heap,
 ) *filterBank {
 	shape := newTileShape(design, roundUp(len(stations)*plan.Format.Pols, multiple))
 	f := &filterBank{
@@ -38,25 +38,20 @@ func newFilterBank(
 		design:   design,
 		stations: stations,
 		shape:    shape,
-		taps:     allocate[float32](h, design.Window()),
-		fft:      newFFT(design.Stride(), h),
-		unpack:   newUnpacker(plan.Format.Bits),
+		path:     path,
+		fft:      newFFT(path, design.Stride(), h),
 		scratch:  make([]filterScratch, threads),
 	}
-	if !h.countOnly {
-		for j, c := range design.Coefficients() {
-			f.taps[j%design.Stride()*design.Taps+j/design.Stride()] = c
-		}
-	}
+	f.fir = path.newFIR(f, h)
 	strides := shape.spectra + design.Taps - 1
 	for i := range f.scratch {
 		f.scratch[i] = filterScratch{
 			wire:    allocate[byte](h, strides*design.Stride()*sampleBytes(plan.Format)),
-			samples: allocate[float32](h, 2*strides),
-			spectra: allocate[float32](h, design.Stride()*2*shape.spectra),
+			samples: allocate[float32](h, vector*strides),
+			spectra: allocate[float32](h, plan.Format.Pols*design.Stride()*2*shape.spectra),
 			zeroed:  allocate[uint8](h, maxTileSpectra),
 			ramps:   allocate[ramp](h, shape.spectra),
-			factors: allocate[ramp](h, shape.spectra),
+			factors: allocate[rampRow](h, 1),
 		}
 	}
 	f.tiles = allocate[tile](h, f.batchTiles())
@@ -135,60 +130,36 @@ func (f *filterBank) fillRun(s *filterScratch, t *tile, p *pass, place int, shif
 	gather(wire, p.block.Inputs[station], format, f.plan.FrameBytes(p.block.Lane), slot,
 		f.design.WindowStart(p.First+int64(t.offset+from))-shift)
 	plain := len(p.block.Delays) == 0 && p.block.Calibration == nil && len(f.design.Bandpass) == 0
+	// The spectra that pad the run are made from whatever the scratch holds, and go no further.
+	padded, factors := roundUp(n, vector), &s.factors[0]
+	f.fir(s, padded)
 	for pol := range format.Pols {
-		f.transform(s, wire[pol*format.Bits/4:], n)
+		spectra := s.spectra[pol*f.design.Stride()*2*padded:]
+		f.fft.forward(spectra, padded)
 		if !plain {
 			calibration := f.calibration(p.block.Calibration, t.subband, station*format.Pols+pol)
 			for i, r := range s.ramps[from:to] {
-				s.factors[i] = r.times(calibration)
+				factors.set(i, r.times(calibration))
 			}
 		}
 		for channel := range t.channels {
-			dst, src := t.row(channel, place*format.Pols+pol).part(from, to), rowAt(s.spectra, channel, n, n)
-			switch {
-			case plain:
-				copy(dst.re, src.re)
-				copy(dst.im, src.im)
-			case len(f.design.Bandpass) == 0:
-				applyRamps(dst, src, s.factors, 1)
-			default:
-				applyRamps(dst, src, s.factors, f.design.Bandpass[channel])
+			dst, src := t.row(channel, place*format.Pols+pol).part(from, to), rowAt(spectra, channel, padded, padded)
+			if !plain && n == padded {
+				f.path.rotate(dst, src, factors, f.bandpass(channel))
+				continue
 			}
+			if !plain {
+				f.path.rotate(src, src, factors, f.bandpass(channel))
+			}
+			copy(dst.re, src.re)
+			copy(dst.im, src.im)
 		}
 	}
 }
 
-// transform makes n spectra in s.spectra, from the polarisation that wire starts with.
-func (f *filterBank) transform(s *filterScratch, wire []byte, n int) {
-	stride, taps, size := f.design.Stride(), f.design.Taps, sampleBytes(f.plan.Format)
-	if stride == 1 {
-		f.unpack(rowAt(s.spectra, 0, n, n), wire, size)
-		return
+func (f *filterBank) bandpass(channel int) float32 {
+	if len(f.design.Bandpass) == 0 {
+		return 1
 	}
-	samples := rowAt(s.samples, 0, n+taps-1, n+taps-1)
-	for phase := range stride {
-		f.unpack(samples, wire[phase*size:], stride*size)
-		out, h := rowAt(s.spectra, f.fft.position(phase), n, n), f.taps[phase*taps:][:taps]
-		fir(out.re, samples.re, h)
-		fir(out.im, samples.im, h)
-	}
-	f.fft.forward(s.spectra, n)
-}
-
-// fir sets out[i] to the sum over q of taps[q] × in[i+q]. Each pass holds four taps in registers.
-func fir(out, in, taps []float32) {
-	clear(out)
-	n := len(out)
-	for ; len(taps) >= 4; taps, in = taps[4:], in[4:] {
-		h0, h1, h2, h3 := taps[0], taps[1], taps[2], taps[3]
-		x0, x1, x2, x3 := in[:n], in[1:][:n], in[2:][:n], in[3:][:n]
-		for i := range out {
-			out[i] += (h0*x0[i] + h1*x1[i]) + (h2*x2[i] + h3*x3[i])
-		}
-	}
-	for q, h := range taps {
-		for i, x := range in[q:][:n] {
-			out[i] += h * x
-		}
-	}
+	return f.design.Bandpass[channel]
 }

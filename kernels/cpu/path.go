@@ -1,0 +1,46 @@
+package cpu
+
+//go:generate go run -C gen . -out ../simd_amd64.s -stubs ../simd_amd64.go -pkg cpu
+
+// path is the inner loops, for one instruction set. Paths round differently from each other. Unless a method says
+// otherwise, its rows are a multiple of vector long.
+type path interface {
+	name() string
+
+	// newFIR returns the first half of a filter bank.
+	newFIR(f *filterBank, h *heap) fir
+	// butterfly2 replaces the halves of data with their sum and their difference.
+	butterfly2(data []float32)
+	// butterflies4 joins four transforms, [point][re, im][n], of the points 0, 2, 1 and 3 (mod 4) in that order.
+	// Point k takes the twiddles at multiples of k × turn.
+	butterflies4(data []float32, quarter, n int, twiddles []complex64, turn int)
+	// rotate multiplies each spectrum of one channel by a scale and by its own ramp, which moves on by a channel.
+	rotate(dst, src row, r *rampRow, scale float32)
+
+	// correlate adds conj(a) × b, over n spectra, for the pair that a starts with and every pair in b. A pair is
+	// [input][re, im][pitch].
+	correlate(out column, a, b []float32, pitch, n int)
+
+	// combine sets n spectra of the first few beams, [beam][re, im][pitch], to weighted sums of stations' rows,
+	// which lie a step apart. It may write to all stepBeams. The stations are a multiple of stepStations.
+	combine(out, rows []float32, pitch, step, n int, weights []beamWeights, beams int)
+	// power adds a row's squared magnitudes to sums. The row has any length.
+	power(sums []float64, r row)
+}
+
+// fir filters a station's samples in s.wire, and leaves n spectra in s.spectra, ready for the FFT:
+// [polarisation][position][re, im][n].
+type fir func(s *filterScratch, n int)
+
+// column is where the products of one pair with successive pairs go: each a step after the last, and each step
+// longer by growth, as baselines lie in a triangle.
+type column struct {
+	sums         []float32
+	step, growth int
+}
+
+// at is the position of the ith pair's products.
+func (c column) at(i int) int { return i*c.step + i*(i-1)/2*c.growth }
+
+// paths lists those that this processor can run, the fastest first.
+func paths() []path { return append(vectorPaths(), portable{}) }
