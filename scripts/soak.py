@@ -134,12 +134,17 @@ def started(command: list[str], log: Path) -> Iterator[subprocess.Popen[bytes]]:
     try:
         yield process
     finally:
-        process.terminate()
-        try:
-            process.wait(DRAIN_TIMEOUT_S)
-        except subprocess.TimeoutExpired:
-            process.kill()
-            process.wait()
+        stop(process)
+
+
+def stop(process: subprocess.Popen[bytes]) -> None:
+    """Signals once and waits, since a second signal would cut the drain short."""
+    process.terminate()
+    try:
+        process.wait(DRAIN_TIMEOUT_S)
+    except subprocess.TimeoutExpired:
+        process.kill()
+        process.wait()
 
 
 def scrape(port: int) -> Metrics:
@@ -213,12 +218,12 @@ def watch(args: argparse.Namespace, run: subprocess.Popen[bytes], send: subproce
             raise Failure("pipeline run did not end on time")
         if elapsed < args.duration and (metrics := scrape(port)):
             samples.append(s := sample(run.pid, metrics, elapsed))
-            stop = args.fail_fast and s["lost"] > 0
-            if stop or elapsed >= printed + args.duration / 10:
+            failed = args.fail_fast and s["lost"] > 0
+            if failed or elapsed >= printed + args.duration / 10:
                 printed = elapsed
                 print(", ".join(f"{name} {round(value, 2):.10g}" for name, value in s.items() if name != "bytes"),
                       flush=True)
-            if stop:
+            if failed:
                 raise Failure(f"samples were lost within {elapsed:.0f} s")
         with contextlib.suppress(subprocess.TimeoutExpired):
             run.wait(period)
@@ -238,7 +243,7 @@ def observe(args: argparse.Namespace, work: Path, samples: list[Sample]) -> None
             try:
                 watch(args, run, send, port, samples)
             finally:
-                run.terminate()  # before the sender, whose silence would count as loss
+                stop(run)  # before the sender, whose silence would count as loss
 
 
 def judge_ledger(args: argparse.Namespace, work: Path) -> Iterator[str]:
@@ -272,7 +277,7 @@ def judge_ledger(args: argparse.Namespace, work: Path) -> Iterator[str]:
 
 
 def judge_samples(samples: list[Sample]) -> Iterator[str]:
-    """Compares medians, which pass over a worker's replacement, leaving the first fifth to warm up."""
+    """Leaves the first fifth to warm up. Medians pass over a worker's replacement."""
     fifth = len(samples) // 5
     if fifth == 0:
         yield "there are too few samples of the metrics to judge growth"
@@ -281,7 +286,8 @@ def judge_samples(samples: list[Sample]) -> Iterator[str]:
     print(f"Received: {(last['bytes'] - first['bytes']) * 8e-9 / (last['s'] - first['s']):.4g} Gb/s; "
           f"kernel drops: {last['kernel drops']:.0f}; least margin: {min(s['margin s'] for s in samples):.2f} s")
     for name in ["resident MB", "heap goal MB", *ALLOWED_GROWTH]:
-        early = statistics.median(s[name] for s in samples[fifth:2 * fifth])
+        values = [s[name] for s in samples[fifth:2 * fifth]]
+        early = max(values) if name.endswith("MB") else statistics.median(values)  # garbage grows until it is collected
         late = statistics.median(s[name] for s in samples[-fifth:])
         print(f"  {name}: first {early:.0f}, last {late:.0f}, most {max(s[name] for s in samples):.0f}")
         fraction, amount = ALLOWED_GROWTH.get(name, (0, math.inf))
