@@ -48,7 +48,7 @@ type Steering interface {
 // Setting is all that can change during an observation. Nobody changes one that has been handed out.
 type Setting struct {
 	Pointings   int        // changes of pointing so far
-	Delays      DelayModel // with the observation's CellSamples, and at most its MaxShift
+	Delays      DelayModel // with at least the observation's CellSamples, and at most its MaxShift
 	Calibration []*kernels.Calibration
 	Flagged     []bool // [station], or empty: what it sends is charged to the operator, and used for nothing
 }

@@ -108,7 +108,7 @@ func TestConfigsAsPeopleSaveThemGiveTheSameValues(t *testing.T) {
 		Channels: 64, Taps: 16, BlockDuration: 250 * time.Millisecond, QueueDepth: 4,
 		Correlator: Correlator{Enabled: true, Integration: 100 * time.Millisecond},
 		HTTP:       HTTP{Listen: DefaultListen},
-		Output:     Output{Visibilities: []string{"arrow"}, Beams: []string{"auto"}},
+		Output:     Output{Visibilities: []string{"arrow"}, Beams: []string{"auto"}, QueueMB: 256},
 	}
 	for name, text := range map[string]string{
 		"plain":           sample,
