@@ -16,7 +16,7 @@ func chargeRest(record *flagging.Block, plan *kernels.Plan, cause flagging.Cause
 	}
 	subbands := int64(plan.Lanes[record.Lane].Subbands())
 	for station, ranges := range taken {
-		slices.SortFunc(ranges, func(a, b flagging.Range) int { return cmp.Compare(a.From, b.From) })
+		slices.SortFunc(ranges, byStart)
 		flag, from := flagging.Flag{Station: station, Cause: cause}, int64(0)
 		for _, r := range append(ranges, flagging.Range{From: record.Samples}) {
 			if r.From > from {
@@ -26,7 +26,31 @@ func chargeRest(record *flagging.Block, plan *kernels.Plan, cause flagging.Cause
 			from = r.To
 		}
 		if flag.Samples > 0 {
-			record.Flags = append(record.Flags, flag)
+			addFlag(record, flag)
 		}
 	}
 }
+
+// addFlag keeps a record to one flag for each station and cause: ingest may have charged part of it to overrun.
+func addFlag(record *flagging.Block, flag flagging.Flag) {
+	i := slices.IndexFunc(record.Flags, func(f flagging.Flag) bool {
+		return f.Station == flag.Station && f.Cause == flag.Cause
+	})
+	if i < 0 {
+		record.Flags = append(record.Flags, flag)
+		return
+	}
+	all := slices.Concat(record.Flags[i].Ranges, flag.Ranges)
+	slices.SortFunc(all, byStart)
+	flag.Samples, flag.Ranges = flag.Samples+record.Flags[i].Samples, nil
+	for _, r := range all {
+		if last := len(flag.Ranges) - 1; last >= 0 && flag.Ranges[last].To == r.From {
+			flag.Ranges[last].To = r.To
+		} else {
+			flag.Ranges = append(flag.Ranges, r)
+		}
+	}
+	record.Flags[i] = flag
+}
+
+func byStart(a, b flagging.Range) int { return cmp.Compare(a.From, b.From) }

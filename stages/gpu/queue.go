@@ -151,7 +151,7 @@ func (s *Stage) relieve() {
 	}
 }
 
-// blame is the cause of a lost block. One that expired untried while nothing had failed met a backend that is too slow.
+// blame is the cause of a lost block. If it expired untried while nothing had failed, the backend is too slow.
 func (s *Stage) blame(it *item) flagging.Cause {
 	if expires := it.block.Expires; !expires.IsZero() && !time.Now().Before(expires) && it.attempts() == 0 &&
 		s.active.isReady() && len(s.open) == 0 && s.fatal == nil {
