@@ -36,13 +36,23 @@ func (r *liveRun) freeze() (thaw func()) {
 	return thaw
 }
 
+// awaitLedger waits until the ledger's files hold so many blocks.
+func (r *liveRun) awaitLedger(blocks int64) {
+	r.t.Helper()
+	r.await("the ledger grows", func(monitor.Status) bool {
+		all, err := report.Load(r.out)
+		return err == nil && all.Blocks.Total >= blocks
+	})
+}
+
 func TestASlowBackendCostsOverrunAndThenRecovers(t *testing.T) {
 	r := newLiveRun(t, 2).start("--set", "input.buffer=500ms", "--set", "input.latency=1s",
 		"--set", "block_deadline=5m").feed(steady)
 	r.awaitBlocks(2)
 	thaw := r.freeze()
 	full := r.await("the ring is full", func(s monitor.Status) bool { return s.MarginSeconds <= 0 })
-	last := r.await("more has come", func(s monitor.Status) bool { return s.DataTime.Sub(full.DataTime) > 2*time.Second })
+	later := full.DataTime.Add(2 * time.Second)
+	last := r.await("more has come", func(s monitor.Status) bool { return s.DataTime.After(later) })
 	thaw()
 	r.await("it records overrun", func(s monitor.Status) bool { return s.Stations[0].Flagged[flagging.Overrun] > 0 })
 	r.awaitBlocks(20)
@@ -103,9 +113,7 @@ func TestAFullDiskCostsOnlyOutputUntilSpaceReturns(t *testing.T) {
 	}
 	r.await("visibilities are lost", func(s monitor.Status) bool { return s.OutputLosses["arrow"] > 0 })
 	r.awaitHealth(http.StatusServiceUnavailable)
-	if during := balancedReport(t, r.out); during.Blocks.Total < 20 {
-		t.Errorf("the ledger has only %d blocks while the disk is full", during.Blocks.Total)
-	}
+	r.awaitLedger(balancedReport(t, r.out).Blocks.Total + 20)
 	if err := os.Remove(filler); err != nil {
 		t.Fatal(err)
 	}
@@ -168,10 +176,7 @@ func TestASignalDrainsAndClosesEveryFile(t *testing.T) {
 
 func TestASecondSignalEndsARunThatCannotDrain(t *testing.T) {
 	r := newLiveRun(t, 2).start("--set", "block_deadline=5m").feed(steady)
-	waitUntil(t, "the ledger has blocks", func() bool {
-		all, err := report.Load(r.out)
-		return err == nil && all.Blocks.Total > 0
-	})
+	r.awaitLedger(1)
 	r.freeze()
 	r.await("blocks wait", func(s monitor.Status) bool { return s.RingHeld > 8 })
 	r.signal(unix.SIGINT)

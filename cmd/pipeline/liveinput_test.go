@@ -160,7 +160,7 @@ func TestOddPacketsAreCountedAndCostOnlyTheirOwnSamples(t *testing.T) {
 	all := r.end(0)
 	wantSamples(t, all.Stations[0], packets, nil)
 	b := all.Stations[1]
-	if b.Good != (packets-3)*lofar.PacketSamples || b.Flagged[flagging.Invalid] == 0 || b.Flagged[flagging.Missing] == 0 {
+	if b.Good != (packets-3)*lofar.PacketSamples || b.Flagged[flagging.Invalid]*b.Flagged[flagging.Missing] == 0 {
 		t.Errorf("got %+v, want the late, the damaged and the wild packet flagged", b)
 	}
 	if p := b.Packets; p.Late != 1 || p.Repeated != 1 || p.Reordered != 1 || p.Invalid != 5+2 {

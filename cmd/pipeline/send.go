@@ -34,7 +34,7 @@ func sendCommand() *cobra.Command {
 		Short: "Play recordings or the simulator as UDP, at their true rate",
 		Long: "Recordings, given bare or as a config's sources, go to --to. A config whose sources are udp://\n" +
 			"addresses gets the simulator at those addresses, or noise, or the files that follow it, one a source.",
-		Example: "  pipeline send configs/live.yaml\n  pipeline send --loop --now --to udp://127.0.0.1:4346 a.raw b.raw",
+		Example: "  pipeline send configs/live.yaml\n  pipeline send --loop --to udp://127.0.0.1:4346 a.raw b.raw",
 		Args:    cobra.MinimumNArgs(1),
 		RunE:    f.run,
 	}

@@ -26,7 +26,8 @@ func TestSendPlaysEachKindOfInputWithNobodyListening(t *testing.T) {
 		{500, []string{r.config, long, "--noise", "--speed=2"}},
 	} {
 		stdout, _ := mustPipeline(t, append([]string{"send"}, c.args...)...)
-		if !strings.HasPrefix(stdout, fmt.Sprintf("Sent %d packets", c.packets)) || !strings.Contains(stdout, "behind") {
+		want := fmt.Sprintf("Sent %d packets", c.packets)
+		if !strings.HasPrefix(stdout, want) || !strings.Contains(stdout, "behind") {
 			t.Errorf("%v: got %s", c.args, stdout)
 		}
 	}

@@ -27,8 +27,8 @@ func Addresses(urls []string, sources int) ([]netip.AddrPort, error) {
 		}
 		resolved, err := net.ResolveUDPAddr("udp", hostPort)
 		if err != nil || resolved.Port == 0 {
-			return nil, fmt.Errorf("cannot send to %q: write udp://HOST:PORT, with a known host and a port from 1 to %d",
-				url, math.MaxUint16)
+			return nil, fmt.Errorf("cannot send to %q: write udp://HOST:PORT, with a known host and a port from 1 "+
+				"to %d", url, math.MaxUint16)
 		}
 		host := resolved.AddrPort().Addr().Unmap()
 		if !host.IsValid() || host.IsUnspecified() {
