@@ -9,8 +9,9 @@ import (
 const (
 	// A task is a group of beams over a group of channels. The beams take turns at one channel while it is in the
 	// cache, and the channels share the sines of each weight.
-	taskBeams    = 8
-	taskChannels = 16
+	taskBeams        = 8
+	minTaskChannels  = 16
+	maxChannelGroups = 16
 
 	// stepStations is how many weights plain Go holds in registers as it runs along time. The 256 steps of
 	// the largest array stay within 8e-6, even if each rounds the same way.
@@ -71,13 +72,17 @@ func newBeamformer(path path, plan *kernels.Plan, shape tileShape, batchTiles, t
 		f.filled = append(f.filled, allocate[uint64](h, kernels.MaskWords(f.Bank.MaxSpectra)))
 	}
 	subbands := min(plan.MaxSubbands(), batchTiles)
-	f.queue = allocate[beamTask](h, subbands*ceilDiv(beams, taskBeams)*ceilDiv(shape.channels, taskChannels))
+	f.queue = allocate[beamTask](h, subbands*ceilDiv(beams, taskBeams)*ceilDiv(shape.channels, f.taskChannels()))
 	f.starts = allocate[int](h, plan.MaxSubbands())
 	if f.Average > foldTiles*shape.spectra {
 		f.subbandTotals = beams * shape.channels * plan.BeamComponents()
 		f.totals = allocate[float64](h, min(subbands, 1+ceilDiv(batchTiles-1, foldTiles))*f.subbandTotals)
 	}
 	return f
+}
+
+func (f *beamformer) taskChannels() int {
+	return max(minTaskChannels, f.Bank.Channels/maxChannelGroups)
 }
 
 // start prepares for a block, and returns its subbands that have beams.
@@ -113,11 +118,11 @@ func (f *beamformer) tasks(batch []tile, p *pass, coherent bool) []beamTask {
 		if coherent {
 			first, end = 0, first
 		}
-		for channel := 0; channel < f.Bank.Channels; channel += taskChannels {
+		for channel := 0; channel < f.Bank.Channels; channel += f.taskChannels() {
 			for beam := first; beam < end; beam += taskBeams {
 				tasks = append(tasks, beamTask{
 					batch[:tiles], pointing, beam, min(beam+taskBeams, end),
-					channel, min(channel+taskChannels, f.Bank.Channels),
+					channel, min(channel+f.taskChannels(), f.Bank.Channels),
 				})
 			}
 		}
@@ -168,7 +173,7 @@ func (f *beamformer) step(s *beamScratch, t *tile, p *pass, channel, firstBeam, 
 	d, pols, pitch := &s.detector[0], f.plan.Format.Pols, t.spectra
 	start, end := from/vector*vector, roundUp(to, vector)
 	for pol := range pols {
-		out, rows := s.voltages[pol*stepBeams*2*pitch+start:], t.data[(channel*t.inputs+pol)*2*pitch+start:]
+		out, rows := s.voltages[pol*stepBeams*2*pitch+start:], t.from(channel, pol)[start:]
 		f.path.combine(out, rows, pitch, pols*2*pitch, end-start, s.weights, beams)
 	}
 	for beam := range beams {
@@ -208,14 +213,19 @@ func (f *beamformer) incoherent(s *beamScratch, task *beamTask, t *tile, p *pass
 func (f *beamformer) weigh(d *detector, stations []int, filled kernels.Mask, valid []kernels.Mask, from, count int) {
 	scales := d.scales[:count]
 	clear(scales)
+	whole := 0.0 // the stations that are valid throughout
 	for _, station := range stations {
+		if members(valid[station], from, from+count) == count {
+			whole++
+			continue
+		}
 		for i, mask := 0, valid[station]; i < count; i++ {
 			at := uint(from + i)
 			scales[i] += float64(mask[at/64] >> (at % 64) & 1)
 		}
 	}
 	for i, stations := range scales {
-		scales[i] = 1 / max(stations, 1)
+		scales[i] = 1 / max(whole+stations, 1)
 		if f.Stokes == kernels.Voltages {
 			scales[i] = math.Sqrt(scales[i])
 		}

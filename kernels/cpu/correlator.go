@@ -75,7 +75,7 @@ func (c *correlator) addTile(thread int, sums []float32, t *tile, r region, fres
 	pair, n, baseline := 4*t.spectra, t.padded(), c.shape.channels*size
 	strip := c.strips[thread*stripPairs*size:][:stripPairs*size]
 	for channel := r.firstChannel; channel < r.endChannel; channel++ {
-		data := t.data[channel*t.inputs*2*t.spectra:]
+		data := t.from(channel, 0)
 		for a := range r.endPair {
 			first := max(a, r.firstPair)
 			out := column{strip, size, 0}

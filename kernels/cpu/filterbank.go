@@ -15,6 +15,7 @@ type filterBank struct {
 	path     path
 	fir      fir
 	fft      fft
+	scales   []float32       // [channel]: the bandpass, or ones
 	scratch  []filterScratch // [thread]
 	tiles    []tile          // room for one batch
 }
@@ -41,6 +42,10 @@ func newFilterBank(
 		path:     path,
 		fft:      newFFT(path, design.Stride(), h),
 		scratch:  make([]filterScratch, threads),
+	}
+	f.scales = allocate[float32](h, design.Channels)
+	for i := copy(f.scales, design.Bandpass); i < len(f.scales); i++ {
+		f.scales[i] = 1
 	}
 	f.fir = path.newFIR(f, h)
 	strides := shape.spectra + design.Taps - 1
@@ -130,7 +135,8 @@ func (f *filterBank) fillRun(s *filterScratch, t *tile, p *pass, place int, shif
 	gather(wire, p.block.Inputs[station], format, f.plan.FrameBytes(p.block.Lane), slot,
 		f.design.WindowStart(p.First+int64(t.offset+from))-shift)
 	plain := len(p.block.Delays) == 0 && p.block.Calibration == nil && len(f.design.Bandpass) == 0
-	// The spectra that pad the run are made from whatever the scratch holds, and go no further.
+	// The spectra that pad the run are made from whatever the scratch holds. They may land only in the tile's own
+	// padding, which is zeroed afterwards.
 	padded, factors := roundUp(n, vector), &s.factors[0]
 	f.fir(s, padded)
 	for pol := range format.Pols {
@@ -142,24 +148,18 @@ func (f *filterBank) fillRun(s *filterScratch, t *tile, p *pass, place int, shif
 				factors.set(i, r.times(calibration))
 			}
 		}
-		for channel := range t.channels {
-			dst, src := t.row(channel, place*format.Pols+pol).part(from, to), rowAt(spectra, channel, padded, padded)
-			if !plain && n == padded {
-				f.path.rotate(dst, src, factors, f.bandpass(channel))
-				continue
-			}
+		dst := series{t.from(0, place*format.Pols+pol)[from:], t.spectra, t.channelFloats()}
+		switch {
+		case n < padded && (to < t.count || from%vector != 0):
+			own := series{spectra, padded, 2 * padded}
 			if !plain {
-				f.path.rotate(src, src, factors, f.bandpass(channel))
+				f.path.rotate(own, spectra, f.scales, padded, factors)
 			}
-			copy(dst.re, src.re)
-			copy(dst.im, src.im)
+			dst.copyFrom(own, t.channels, n)
+		case plain:
+			f.path.spread(dst, spectra, t.channels, padded)
+		default:
+			f.path.rotate(dst, spectra, f.scales, padded, factors)
 		}
 	}
-}
-
-func (f *filterBank) bandpass(channel int) float32 {
-	if len(f.design.Bandpass) == 0 {
-		return 1
-	}
-	return f.design.Bandpass[channel]
 }

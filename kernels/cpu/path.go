@@ -14,8 +14,11 @@ type path interface {
 	// butterflies4 joins four transforms, [point][re, im][n], of the points 0, 2, 1 and 3 (mod 4) in that order.
 	// Point k takes the twiddles at multiples of k × turn.
 	butterflies4(data []float32, quarter, n int, twiddles []complex64, turn int)
-	// rotate multiplies each spectrum of one channel by a scale and by its own ramp, which moves on by a channel.
-	rotate(dst, src row, r *rampRow, scale float32)
+	// spread copies n spectra of some channels, [channel][re, im][n].
+	spread(dst series, src []float32, channels, n int)
+	// rotate is spread, but it multiplies each channel by its scale, and each spectrum by its ramp, which moves on
+	// from one channel to the next. It can work in place.
+	rotate(dst series, src, scales []float32, n int, r *rampRow)
 
 	// correlate adds conj(a) × b, over n spectra, for the pair that a starts with and every pair in b. A pair is
 	// [input][re, im][pitch].
@@ -31,6 +34,23 @@ type path interface {
 // fir filters a station's samples in s.wire, and leaves n spectra in s.spectra, ready for the FFT:
 // [polarisation][position][re, im][n].
 type fir func(s *filterScratch, n int)
+
+// series is one input's spectra in every channel. Each channel is [re, im][pitch], a step after the last.
+type series struct {
+	data        []float32
+	pitch, step int
+}
+
+func (s series) row(channel, n int) row { return rowAt(s.data[channel*s.step:], 0, s.pitch, n) }
+
+// copyFrom takes the first n spectra of some channels.
+func (s series) copyFrom(from series, channels, n int) {
+	for channel := range channels {
+		dst, src := s.row(channel, n), from.row(channel, n)
+		copy(dst.re, src.re)
+		copy(dst.im, src.im)
+	}
+}
 
 // column is where the products of one pair with successive pairs go: each a step after the last, and each step
 // longer by growth, as baselines lie in a triangle.

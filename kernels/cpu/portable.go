@@ -95,7 +95,17 @@ func butterfly4(a, b, c, d row) {
 	}
 }
 
-func (portable) rotate(dst, src row, r *rampRow, scale float32) {
+func (portable) spread(dst series, src []float32, channels, n int) {
+	dst.copyFrom(series{src, n, 2 * n}, channels, n)
+}
+
+func (portable) rotate(dst series, src, scales []float32, n int, r *rampRow) {
+	for channel, scale := range scales {
+		rotateRow(dst.row(channel, n), rowAt(src, channel, n, n), r, scale)
+	}
+}
+
+func rotateRow(dst, src row, r *rampRow, scale float32) {
 	n := len(src.re)
 	re, im, outRe, outIm := src.re, src.im[:n], dst.re[:n], dst.im[:n]
 	valueRe, valueIm, stepRe, stepIm := r[0][:n], r[1][:n], r[2][:n], r[3][:n]

@@ -21,7 +21,10 @@ func butterfly2AVX2(data *float32, n int)
 func butterflies4AVX2(data *float32, quarter int, n int, twiddles *complex64, turn int)
 
 //go:noescape
-func rotateAVX2(outRe *float32, outIm *float32, re *float32, im *float32, ramps *float64, pitch int, n int, scale float32)
+func spreadAVX2(out *float32, pitch int, step int, in *float32, channels int, n int)
+
+//go:noescape
+func rotateAVX2(out *float32, pitch int, step int, in *float32, channels int, n int, scales *float32, ramps *float64, rampPitch int)
 
 //go:noescape
 func correlateAVX2(out *float32, step int, growth int, a *float32, b *float32, pairs int, pitch int, n int)
@@ -51,7 +54,10 @@ func butterfly2AVX512(data *float32, n int)
 func butterflies4AVX512(data *float32, quarter int, n int, twiddles *complex64, turn int)
 
 //go:noescape
-func rotateAVX512(outRe *float32, outIm *float32, re *float32, im *float32, ramps *float64, pitch int, n int, scale float32)
+func spreadAVX512(out *float32, pitch int, step int, in *float32, channels int, n int)
+
+//go:noescape
+func rotateAVX512(out *float32, pitch int, step int, in *float32, channels int, n int, scales *float32, ramps *float64, rampPitch int)
 
 //go:noescape
 func correlateAVX512(out *float32, step int, growth int, a *float32, b *float32, pairs int, pitch int, n int)

@@ -263,48 +263,101 @@ vector:
 	VZEROUPPER
 	RET
 
-// func rotateAVX2(outRe *float32, outIm *float32, re *float32, im *float32, ramps *float64, pitch int, n int, scale float32)
-// Requires: AVX, FMA3
-TEXT ·rotateAVX2(SB), NOSPLIT, $0-60
-	MOVQ         outRe+0(FP), AX
-	MOVQ         outIm+8(FP), CX
-	MOVQ         re+16(FP), DX
-	MOVQ         im+24(FP), BX
-	MOVQ         ramps+32(FP), SI
-	MOVQ         pitch+40(FP), DI
-	SHLQ         $0x03, DI
-	LEAQ         (DI)(DI*2), R8
-	VBROADCASTSS scale+56(FP), X12
-	MOVQ         n+48(FP), R9
+// func spreadAVX2(out *float32, pitch int, step int, in *float32, channels int, n int)
+// Requires: AVX, MMX+
+TEXT ·spreadAVX2(SB), NOSPLIT, $0-48
+	MOVQ out+0(FP), AX
+	MOVQ pitch+8(FP), CX
+	SHLQ $0x02, CX
+	MOVQ step+16(FP), DX
+	SHLQ $0x02, DX
+	MOVQ in+24(FP), BX
+	MOVQ n+40(FP), SI
+	SHLQ $0x02, SI
+	MOVQ channels+32(FP), DI
+
+channel:
+	MOVQ AX, R8
+	LEAQ (AX)(DX*2), R9
+	MOVQ n+40(FP), R10
 
 vector:
-	VMOVUPD      (SI), Y0
-	VMOVUPD      (SI)(DI*1), Y1
-	VMOVUPD      (SI)(DI*2), Y2
-	VMOVUPD      (SI)(R8*1), Y3
+	PREFETCHT0 (R9)
+	PREFETCHT0 (R9)(CX*1)
+	VMOVUPS    (BX), Y0
+	VMOVUPS    Y0, (R8)
+	VMOVUPS    (BX)(SI*1), Y1
+	VMOVUPS    Y1, (R8)(CX*1)
+	ADDQ       $0x00000020, R8
+	ADDQ       $0x00000020, BX
+	ADDQ       $0x00000020, R9
+	SUBQ       $0x08, R10
+	JG         vector
+	ADDQ       SI, BX
+	ADDQ       DX, AX
+	SUBQ       $0x01, DI
+	JG         channel
+	VZEROUPPER
+	RET
+
+// func rotateAVX2(out *float32, pitch int, step int, in *float32, channels int, n int, scales *float32, ramps *float64, rampPitch int)
+// Requires: AVX, FMA3, MMX+
+TEXT ·rotateAVX2(SB), NOSPLIT, $0-72
+	MOVQ scales+48(FP), AX
+	MOVQ rampPitch+64(FP), DX
+	SHLQ $0x03, DX
+	LEAQ (DX)(DX*2), BX
+	MOVQ out+0(FP), SI
+	MOVQ pitch+8(FP), DI
+	SHLQ $0x02, DI
+	MOVQ step+16(FP), R8
+	SHLQ $0x02, R8
+	MOVQ in+24(FP), R9
+	MOVQ n+40(FP), R10
+	SHLQ $0x02, R10
+	MOVQ channels+32(FP), R11
+
+channel:
+	MOVQ         ramps+56(FP), CX
+	VBROADCASTSS (AX), X12
+	ADDQ         $0x00000004, AX
+	MOVQ         SI, R12
+	LEAQ         (SI)(R8*2), R13
+	MOVQ         n+40(FP), R14
+
+vector:
+	PREFETCHT0   (R13)
+	PREFETCHT0   (R13)(DI*1)
+	VMOVUPD      (CX), Y0
+	VMOVUPD      (CX)(DX*1), Y1
+	VMOVUPD      (CX)(DX*2), Y2
+	VMOVUPD      (CX)(BX*1), Y3
 	VCVTPD2PSY   Y0, X6
 	VMULPD       Y0, Y2, Y4
 	VCVTPD2PSY   Y1, X7
 	VMULPD       Y0, Y3, Y5
 	VFNMADD231PD Y1, Y3, Y4
 	VFMADD231PD  Y1, Y2, Y5
-	VMOVUPD      Y4, (SI)
-	VMOVUPD      Y5, (SI)(DI*1)
-	VMULPS       (DX), X12, X8
-	VMULPS       (BX), X12, X9
+	VMOVUPD      Y4, (CX)
+	VMOVUPD      Y5, (CX)(DX*1)
+	VMULPS       (R9), X12, X8
+	VMULPS       (R9)(R10*1), X12, X9
 	VMULPS       X8, X6, X10
 	VMULPS       X8, X7, X11
 	VFNMADD231PS X9, X7, X10
 	VFMADD231PS  X9, X6, X11
-	VMOVUPS      X10, (AX)
-	VMOVUPS      X11, (CX)
-	ADDQ         $0x00000010, AX
-	ADDQ         $0x00000010, CX
-	ADDQ         $0x00000010, DX
-	ADDQ         $0x00000010, BX
-	ADDQ         $0x00000020, SI
-	SUBQ         $0x04, R9
+	VMOVUPS      X10, (R12)
+	VMOVUPS      X11, (R12)(DI*1)
+	ADDQ         $0x00000020, CX
+	ADDQ         $0x00000010, R12
+	ADDQ         $0x00000010, R9
+	ADDQ         $0x00000010, R13
+	SUBQ         $0x04, R14
 	JG           vector
+	ADDQ         R10, R9
+	ADDQ         R8, SI
+	SUBQ         $0x01, R11
+	JG           channel
 	VZEROUPPER
 	RET
 
@@ -853,48 +906,101 @@ vector:
 	VZEROUPPER
 	RET
 
-// func rotateAVX512(outRe *float32, outIm *float32, re *float32, im *float32, ramps *float64, pitch int, n int, scale float32)
-// Requires: AVX, AVX512F, FMA3
-TEXT ·rotateAVX512(SB), NOSPLIT, $0-60
-	MOVQ         outRe+0(FP), AX
-	MOVQ         outIm+8(FP), CX
-	MOVQ         re+16(FP), DX
-	MOVQ         im+24(FP), BX
-	MOVQ         ramps+32(FP), SI
-	MOVQ         pitch+40(FP), DI
-	SHLQ         $0x03, DI
-	LEAQ         (DI)(DI*2), R8
-	VBROADCASTSS scale+56(FP), Y12
-	MOVQ         n+48(FP), R9
+// func spreadAVX512(out *float32, pitch int, step int, in *float32, channels int, n int)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·spreadAVX512(SB), NOSPLIT, $0-48
+	MOVQ out+0(FP), AX
+	MOVQ pitch+8(FP), CX
+	SHLQ $0x02, CX
+	MOVQ step+16(FP), DX
+	SHLQ $0x02, DX
+	MOVQ in+24(FP), BX
+	MOVQ n+40(FP), SI
+	SHLQ $0x02, SI
+	MOVQ channels+32(FP), DI
+
+channel:
+	MOVQ AX, R8
+	LEAQ (AX)(DX*2), R9
+	MOVQ n+40(FP), R10
 
 vector:
-	VMOVUPD      (SI), Z0
-	VMOVUPD      (SI)(DI*1), Z1
-	VMOVUPD      (SI)(DI*2), Z2
-	VMOVUPD      (SI)(R8*1), Z3
+	PREFETCHT0 (R9)
+	PREFETCHT0 (R9)(CX*1)
+	VMOVUPS    (BX), Z0
+	VMOVUPS    Z0, (R8)
+	VMOVUPS    (BX)(SI*1), Z1
+	VMOVUPS    Z1, (R8)(CX*1)
+	ADDQ       $0x00000040, R8
+	ADDQ       $0x00000040, BX
+	ADDQ       $0x00000040, R9
+	SUBQ       $0x10, R10
+	JG         vector
+	ADDQ       SI, BX
+	ADDQ       DX, AX
+	SUBQ       $0x01, DI
+	JG         channel
+	VZEROUPPER
+	RET
+
+// func rotateAVX512(out *float32, pitch int, step int, in *float32, channels int, n int, scales *float32, ramps *float64, rampPitch int)
+// Requires: AVX, AVX512F, FMA3, MMX+
+TEXT ·rotateAVX512(SB), NOSPLIT, $0-72
+	MOVQ scales+48(FP), AX
+	MOVQ rampPitch+64(FP), DX
+	SHLQ $0x03, DX
+	LEAQ (DX)(DX*2), BX
+	MOVQ out+0(FP), SI
+	MOVQ pitch+8(FP), DI
+	SHLQ $0x02, DI
+	MOVQ step+16(FP), R8
+	SHLQ $0x02, R8
+	MOVQ in+24(FP), R9
+	MOVQ n+40(FP), R10
+	SHLQ $0x02, R10
+	MOVQ channels+32(FP), R11
+
+channel:
+	MOVQ         ramps+56(FP), CX
+	VBROADCASTSS (AX), Y12
+	ADDQ         $0x00000004, AX
+	MOVQ         SI, R12
+	LEAQ         (SI)(R8*2), R13
+	MOVQ         n+40(FP), R14
+
+vector:
+	PREFETCHT0   (R13)
+	PREFETCHT0   (R13)(DI*1)
+	VMOVUPD      (CX), Z0
+	VMOVUPD      (CX)(DX*1), Z1
+	VMOVUPD      (CX)(DX*2), Z2
+	VMOVUPD      (CX)(BX*1), Z3
 	VCVTPD2PS    Z0, Y6
 	VMULPD       Z0, Z2, Z4
 	VCVTPD2PS    Z1, Y7
 	VMULPD       Z0, Z3, Z5
 	VFNMADD231PD Z1, Z3, Z4
 	VFMADD231PD  Z1, Z2, Z5
-	VMOVUPD      Z4, (SI)
-	VMOVUPD      Z5, (SI)(DI*1)
-	VMULPS       (DX), Y12, Y8
-	VMULPS       (BX), Y12, Y9
+	VMOVUPD      Z4, (CX)
+	VMOVUPD      Z5, (CX)(DX*1)
+	VMULPS       (R9), Y12, Y8
+	VMULPS       (R9)(R10*1), Y12, Y9
 	VMULPS       Y8, Y6, Y10
 	VMULPS       Y8, Y7, Y11
 	VFNMADD231PS Y9, Y7, Y10
 	VFMADD231PS  Y9, Y6, Y11
-	VMOVUPS      Y10, (AX)
-	VMOVUPS      Y11, (CX)
-	ADDQ         $0x00000020, AX
-	ADDQ         $0x00000020, CX
-	ADDQ         $0x00000020, DX
-	ADDQ         $0x00000020, BX
-	ADDQ         $0x00000040, SI
-	SUBQ         $0x08, R9
+	VMOVUPS      Y10, (R12)
+	VMOVUPS      Y11, (R12)(DI*1)
+	ADDQ         $0x00000040, CX
+	ADDQ         $0x00000020, R12
+	ADDQ         $0x00000020, R9
+	ADDQ         $0x00000020, R13
+	SUBQ         $0x08, R14
 	JG           vector
+	ADDQ         R10, R9
+	ADDQ         R8, SI
+	SUBQ         $0x01, R11
+	JG           channel
 	VZEROUPPER
 	RET
 

@@ -9,7 +9,7 @@ const (
 	// maxTileSpectra bounds a float32 running sum. Even if every step rounds the same way, 128 stay within 4e-6.
 	maxTileSpectra = 128
 
-	// maxFFTValues keeps the spectra of one input, 8 bytes a value, in the second-level cache.
+	// maxFFTValues keeps the spectra of one station, 8 bytes for each value of an input, in the second-level cache.
 	maxFFTValues = 1 << 15
 )
 
@@ -28,7 +28,10 @@ func newTileShape(bank kernels.FilterBank, inputs int) tileShape {
 	return tileShape{bank.Channels, inputs, roundUp(spectra, vector)}
 }
 
-func (s tileShape) floats() int { return s.channels * s.inputs * 2 * s.spectra }
+// channelFloats leaves a cache line between channels, or they would all compete for the same few sets of a cache.
+func (s tileShape) channelFloats() int { return s.inputs*2*s.spectra + vector }
+
+func (s tileShape) floats() int { return s.channels * s.channelFloats() }
 
 // tile is a run of one subband's spectra from all of a pass's stations. Invalid spectra are zeros, as is the padding.
 type tile struct {
@@ -44,9 +47,14 @@ type tile struct {
 // padded is the number of spectra that inner loops process.
 func (t *tile) padded() int { return roundUp(t.count, vector) }
 
+// from is the tile's data, from one channel of one input on.
+func (t *tile) from(channel, input int) []float32 {
+	return t.data[channel*t.channelFloats()+input*2*t.spectra:]
+}
+
 // row is one channel of one input.
 func (t *tile) row(channel, input int) row {
-	return rowAt(t.data, channel*t.inputs+input, t.spectra, t.padded())
+	return rowAt(t.from(channel, input), 0, t.spectra, t.padded())
 }
 
 // row is a planar series of complex values. Both parts have the same length.

@@ -19,10 +19,12 @@ type routines struct {
 	fir          func(out *float32, rows *int32, in, weights *float32, taps, n int)
 	butterfly2   func(data *float32, n int)
 	butterflies4 func(data *float32, quarter, n int, twiddles *complex64, turn int)
-	rotate       func(outRe, outIm, re, im *float32, ramps *float64, pitch, n int, scale float32)
-	correlate    func(out *float32, step, growth int, a, b *float32, pairs, pitch, n int)
-	combine      func(out, rows *float32, pitch, step int, weights *complex64, stations, n int)
-	power        func(sums *float64, re, im *float32, n int)
+	spread       func(out *float32, pitch, step int, in *float32, channels, n int)
+	rotate       func(out *float32, pitch, step int, in *float32, channels, n int,
+		scales *float32, ramps *float64, rampPitch int)
+	correlate func(out *float32, step, growth int, a, b *float32, pairs, pitch, n int)
+	combine   func(out, rows *float32, pitch, step int, weights *complex64, stations, n int)
+	power     func(sums *float64, re, im *float32, n int)
 }
 
 func vectorPaths() (list []path) {
@@ -33,12 +35,12 @@ func vectorPaths() (list []path) {
 	if x.HasAVX512F && x.HasAVX512DQ && x.HasAVX512VL {
 		list = append(list, &simd{"avx512", 16, routines{
 			unpack4AVX512, unpack8AVX512, unpack16AVX512, firAVX512, butterfly2AVX512, butterflies4AVX512,
-			rotateAVX512, correlateAVX512, combineAVX512, powerAVX512,
+			spreadAVX512, rotateAVX512, correlateAVX512, combineAVX512, powerAVX512,
 		}})
 	}
 	return append(list, &simd{"avx2", 8, routines{
 		unpack4AVX2, unpack8AVX2, unpack16AVX2, firAVX2, butterfly2AVX2, butterflies4AVX2,
-		rotateAVX2, correlateAVX2, combineAVX2, powerAVX2,
+		spreadAVX2, rotateAVX2, correlateAVX2, combineAVX2, powerAVX2,
 	}})
 }
 
@@ -88,10 +90,16 @@ func (v *simd) butterflies4(data []float32, quarter, n int, twiddles []complex64
 	v.asm.butterflies4(span(data, 8*quarter*n), quarter, n, span(twiddles, 3*quarter*turn), turn)
 }
 
-func (v *simd) rotate(dst, src row, r *rampRow, scale float32) {
-	n := len(src.re)
-	v.asm.rotate(span(dst.re, n), span(dst.im, n), span(src.re, n), span(src.im, n),
-		span(r[0][:], n), len(r[0]), n, scale)
+func (s series) span(channels, n int) *float32 { return span(s.data, (channels-1)*s.step+s.pitch+n) }
+
+func (v *simd) spread(dst series, src []float32, channels, n int) {
+	v.asm.spread(dst.span(channels, n), dst.pitch, dst.step, span(src, 2*channels*n), channels, n)
+}
+
+func (v *simd) rotate(dst series, src, scales []float32, n int, r *rampRow) {
+	channels := len(scales)
+	v.asm.rotate(dst.span(channels, n), dst.pitch, dst.step, span(src, 2*channels*n), channels, n,
+		&scales[0], span(r[0][:], n), len(r[0]))
 }
 
 func (v *simd) correlate(out column, a, b []float32, pitch, n int) {

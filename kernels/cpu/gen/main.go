@@ -26,6 +26,7 @@ func main() {
 		s.fir()
 		s.butterfly2()
 		s.butterflies4()
+		s.spread()
 		s.rotate()
 		s.correlate()
 		s.combine()
