@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """Time Skyledger beside cuBLAS and cuFFT on one card, and print Markdown tables.
 
-Needs a built `pipeline`, an NVIDIA card with 24 GB or more, PyTorch 2.8 or newer, and CuPy.
+Needs a built `pipeline`, an NVIDIA card with 24 GB or more, PyTorch 2.8 or newer, CuPy and scipy.
+benchmark_cpu.py prints the CPU's table alone, and needs no card.
 A measurement that fails is reported and the others go on; the exit status is then 1.
 """
 
@@ -12,6 +13,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import cupy
@@ -176,6 +178,12 @@ class Benchmark:
             includes = f"\nTimed {run['includes']}"
         print(includes)
 
+    def cpu(self) -> None:
+        """In a process of its own, since it confines itself to one core."""
+        sys.stdout.flush()
+        script = Path(__file__).with_name("benchmark_cpu.py")
+        self.attempt(subprocess.check_call, [sys.executable, script, self.pipeline])
+
 
 def row(cells: list[str]) -> None:
     print("| " + " | ".join(cells) + " |", flush=True)
@@ -193,7 +201,12 @@ def compare(name: str, ours: float | None, theirs: float | None) -> None:
 
 
 def main() -> int:
-    parts = {"correlator": Benchmark.correlator, "filterbank": Benchmark.filterbank, "pipeline": Benchmark.whole}
+    parts = {
+        "correlator": Benchmark.correlator,
+        "filterbank": Benchmark.filterbank,
+        "pipeline": Benchmark.whole,
+        "cpu": Benchmark.cpu,
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("pipeline", help="the path of the pipeline command")
     parser.add_argument("--only", action="append", choices=list(parts), help="run this table; repeatable")

@@ -35,6 +35,7 @@ type KernelRun struct {
 type Timing struct {
 	Kernel  string  `json:"kernel"`
 	Seconds float64 `json:"seconds"`
+	Fastest float64 `json:"fastest_seconds"` // the best repeat, which a busy machine disturbs least
 	Rate    float64 `json:"rate,omitempty"`
 	Unit    string  `json:"unit,omitempty"`
 }
@@ -127,7 +128,7 @@ func medians(ctx context.Context, backend kernels.Backend, block *kernels.Block,
 	for _, t := range first {
 		times := slices.Sorted(slices.Values(elapsed[t.Kernel]))
 		median := (times[(len(times)-1)/2] + times[len(times)/2]) / 2
-		list = append(list, Timing{Kernel: t.Kernel, Seconds: median.Seconds()})
+		list = append(list, Timing{Kernel: t.Kernel, Seconds: median.Seconds(), Fastest: times[0].Seconds()})
 	}
 	return list, nil
 }

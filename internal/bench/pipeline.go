@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sys/unix"
 
 	"github.com/skyledger/skyledger/flagging/report"
 	"github.com/skyledger/skyledger/internal/config"
@@ -31,6 +32,7 @@ type PipelineRun struct {
 	Shape
 	DataSeconds float64 `json:"data_seconds"`
 	Seconds     float64 `json:"seconds"`
+	CPUSeconds  float64 `json:"cpu_seconds"` // of this process and the worker, with the worker's start
 	InputBytes  int64   `json:"input_bytes"`
 	InputGBps   float64 `json:"input_gb_per_s"`
 	RealTime    float64 `json:"times_real_time"`
@@ -87,14 +89,24 @@ func timePipeline(ctx context.Context, o Options, s Shape) (PipelineRun, error) 
 	}
 	run := PipelineRun{Shape: s, DataSeconds: rate.Duration(int64(packets * frame)).Seconds(), Includes: includes,
 		device: replay.Status().Info.Device}
-	began := time.Now()
+	began, used := time.Now(), cpuSeconds()
 	if err := replay.Run(ctx); err != nil {
 		return PipelineRun{}, err
 	}
-	run.Seconds = time.Since(began).Seconds()
+	run.Seconds, run.CPUSeconds = time.Since(began).Seconds(), cpuSeconds()-used
 	run.InputBytes, _ = replay.Progress()
 	run.InputGBps, run.RealTime = float64(run.InputBytes)/run.Seconds/1e9, run.DataSeconds/run.Seconds
 	return run, checkClean(out)
+}
+
+// cpuSeconds is the processor time of this process, and of its children that have ended.
+func cpuSeconds() (seconds float64) {
+	for _, who := range []int{unix.RUSAGE_SELF, unix.RUSAGE_CHILDREN} {
+		var usage unix.Rusage
+		_ = unix.Getrusage(who, &usage) // fails only on a wrong argument
+		seconds += time.Duration(usage.Utime.Nano() + usage.Stime.Nano()).Seconds()
+	}
+	return seconds
 }
 
 // record writes a recording for each station.
