@@ -59,6 +59,7 @@ type receiver struct {
 	total          flagging.Packets // in the blocks so far
 	unrecorded     int64
 	drops          uint32 // the kernel's counter, as last read
+	stopped        bool
 }
 
 // run receives until it has taken all that arrived before the time in stop, which is 0 until there is one.
@@ -85,6 +86,8 @@ func (r *receiver) run(opened time.Time, stop *atomic.Int64) {
 		case end != 0 && int64(mark) >= end:
 			r.mutex.Lock()
 			r.renewGuard()
+			r.countDrops()
+			r.stopped = true
 			r.mutex.Unlock()
 			return
 		case err != nil:
@@ -94,6 +97,13 @@ func (r *receiver) run(opened time.Time, stop *atomic.Int64) {
 		case n < udp.BatchDatagrams:
 			time.Sleep(pause)
 		}
+	}
+}
+
+// countDrops reads the kernel's counter. Once receiving has stopped, the buffer overflows at no cost to the run.
+func (r *receiver) countDrops() {
+	if drops := r.socket.Drops(); drops != 0 && !r.stopped {
+		r.stats.KernelDrops, r.drops = r.stats.KernelDrops+int64(drops-r.drops), drops
 	}
 }
 

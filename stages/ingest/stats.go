@@ -62,9 +62,7 @@ func (l *Live) Stats() LiveStats {
 	for i, r := range l.receivers {
 		s := &stats.Sources[i]
 		r.locked(func() {
-			if drops := r.socket.Drops(); drops != 0 {
-				r.stats.KernelDrops, r.drops = r.stats.KernelDrops+int64(drops-r.drops), drops
-			}
+			r.countDrops()
 			total := r.total
 			addCounts(&total, r.main.counts)
 			addCounts(&total, r.stray.counts)
@@ -180,7 +178,7 @@ func (l *Live) summarise(stats LiveStats, now time.Duration) {
 	}
 	if w.lost.overrun > 0 {
 		l.report(eventOverrun, -1, "%d samples found the ring full: the backend is too slow for the input, or "+
-			"queue_depth is too small for its pauses", w.lost.overrun)
+			"input.buffer is too small for its pauses", w.lost.overrun)
 	}
 	if unrecorded > 0 {
 		l.report(eventRawDropped, -1, "the raw recording lacks %d packets that the run used: %v",
