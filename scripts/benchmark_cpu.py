@@ -60,7 +60,7 @@ def cherk_seconds(stations: int, channels: int, spectra: int) -> float:
             cherk(1, layouts[trans], c=out, trans=trans, lower=lower, overwrite_c=1)
 
     choices = [(trans, lower) for trans in layouts for lower in (0, 1)]
-    trans, lower = min(choices, key=lambda choice: best_seconds(lambda: product(*choice, 1)))
+    trans, lower = min(choices, key=lambda choice: best_seconds(lambda: product(choice[0], choice[1], 1)))
     seconds = best_seconds(lambda: product(trans, lower, channels))
     triangle = np.tril if lower else np.triu
     check(triangle(out), triangle(want))
