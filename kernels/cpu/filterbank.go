@@ -8,16 +8,17 @@ import (
 
 // filterBank turns frames into tiles of delayed, calibrated spectra. It knows nothing of what reads them.
 type filterBank struct {
-	plan     *kernels.Plan
-	design   kernels.FilterBank
-	stations []int // of the plan, in the order that a tile holds them
-	shape    tileShape
-	path     path
-	fir      fir
-	fft      fft
-	scales   []float32       // [channel]: the bandpass, or ones
-	scratch  []filterScratch // [thread]
-	tiles    []tile          // room for one batch
+	plan      *kernels.Plan
+	design    kernels.FilterBank
+	stations  []int // of the plan, in the order that a tile holds them
+	shape     tileShape
+	path      path
+	fir       fir
+	wirePitch int // bytes from one stride to the next in a scratch's wire
+	fft       fft
+	scales    []float32       // [channel]: the bandpass, or ones
+	scratch   []filterScratch // [thread]
+	tiles     []tile          // room for one batch
 }
 
 type filterScratch struct {
@@ -47,11 +48,12 @@ func newFilterBank(
 	for i := copy(f.scales, design.Bandpass); i < len(f.scales); i++ {
 		f.scales[i] = 1
 	}
+	f.wirePitch = wirePitch(design.Stride() * sampleBytes(plan.Format))
 	f.fir = path.newFIR(f, h)
 	strides := shape.spectra + design.Taps - 1
 	for i := range f.scratch {
 		f.scratch[i] = filterScratch{
-			wire:    allocate[byte](h, strides*design.Stride()*sampleBytes(plan.Format)),
+			wire:    allocate[byte](h, strides*f.wirePitch),
 			samples: allocate[float32](h, vector*strides),
 			spectra: allocate[float32](h, plan.Format.Pols*design.Stride()*2*shape.spectra),
 			zeroed:  allocate[uint8](h, maxTileSpectra),
@@ -130,10 +132,16 @@ func (f *filterBank) fillStation(s *filterScratch, t *tile, p *pass, place int) 
 // fillRun fills a station's spectra [from, to) of a tile, which share a shift.
 func (f *filterBank) fillRun(s *filterScratch, t *tile, p *pass, place int, shift int64, from, to int) {
 	format, station, n := f.plan.Format, f.stations[place], to-from
-	wire := s.wire[:(n+f.design.Taps-1)*f.design.Stride()*sampleBytes(format)]
 	slot := f.plan.Lanes[p.block.Lane].Slots[station][t.subband]
-	gather(wire, p.block.Inputs[station], format, f.plan.FrameBytes(p.block.Lane), slot,
-		f.design.WindowStart(p.First+int64(t.offset+from))-shift)
+	first, strides := f.design.WindowStart(p.First+int64(t.offset+from))-shift, n+f.design.Taps-1
+	together, size := 1, f.design.Stride()*sampleBytes(format)
+	if f.wirePitch == size {
+		together = strides
+	}
+	for i := 0; i < strides; i += together {
+		gather(s.wire[i*f.wirePitch:][:together*size], p.block.Inputs[station], format, f.plan.FrameBytes(p.block.Lane),
+			slot, first+int64(i*f.design.Stride()))
+	}
 	plain := len(p.block.Delays) == 0 && p.block.Calibration == nil && len(f.design.Bandpass) == 0
 	// The spectra that pad the run are made from whatever the scratch holds. They may land only in the tile's own
 	// padding, which is zeroed afterwards.

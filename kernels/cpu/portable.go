@@ -24,7 +24,7 @@ func (portable) newFIR(f *filterBank, h *heap) fir {
 				continue
 			}
 			for phase := range stride {
-				unpack(samples, wire[phase*size:], stride*size)
+				unpack(samples, wire[phase*size:], f.wirePitch)
 				out, own := rowAt(s.spectra, pol*stride+f.fft.position(phase), n, n), weights[phase*taps:][:taps]
 				convolve(out.re, samples.re, own)
 				convolve(out.im, samples.im, own)

@@ -9,6 +9,16 @@ import (
 // sampleBytes is the size of one time step of a slot.
 func sampleBytes(f kernels.Format) int { return f.SlotBytes() / f.FrameSamples }
 
+// wirePitch leaves a cache line between long strides. The FIR reads a little of each in turn, and at a large power
+// of two apart they would evict each other.
+func wirePitch(strideBytes int) int {
+	const long, cacheLine = 512, 64
+	if strideBytes < long {
+		return strideBytes
+	}
+	return strideBytes + cacheLine
+}
+
 // gather copies a slot's samples, from first on, out of their frames. Those that the input lacks become zeros.
 func gather(dst []byte, in kernels.Input, format kernels.Format, frameBytes, slot int, first int64) {
 	size, slotBytes := sampleBytes(format), format.SlotBytes()

@@ -57,7 +57,7 @@ func (v *simd) name() string { return v.label }
 func (v *simd) newFIR(f *filterBank, h *heap) fir {
 	stride, taps, format := f.design.Stride(), f.design.Taps, f.plan.Format
 	parts := 2 * format.Pols
-	columns, step := stride*parts, stride*sampleBytes(format)
+	columns, step := stride*parts, f.wirePitch
 	if columns < v.lanes {
 		return portable{}.newFIR(f, h)
 	}
