@@ -19,7 +19,7 @@ const (
 func Opener(load func() (*cuda.Driver, error)) worker.Opener {
 	shared := &process{}
 	return func(setup worker.Setup, memory []byte) (worker.Device, error) {
-		var d worker.Device = &processor{process: shared, threads: setup.Threads}
+		var d worker.Device = &processor{process: shared, threads: setup.Threads, portable: setup.Portable}
 		tolerance := CPUTolerance
 		if setup.Backend == "cuda" {
 			driver, err := load()
