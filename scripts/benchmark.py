@@ -23,6 +23,9 @@ SPECTRA = 3072
 TAPS = 16
 REPEATS = 20
 CORRELATOR_SHAPES = [(48, 2048), (64, 2048), (96, 1024), (256, 512), (576, 480)]  # stations, channels in all
+# Stations, beams, batch (channels in all × 2 polarisations) and spectra.
+BEAM_SHAPES = [(48, 128, 256, 4096), (64, 512, 256, 4096), (256, 1024, 128, 2048)]
+BEAM_AVERAGE = 16
 FILTER_STATIONS, FILTER_ALL_CHANNELS, FILTER_SPECTRA = 64, 2048, 1024
 
 # A thread follows one position of the FFT's input through RUN spectra, with its window in registers, so that it
@@ -98,6 +101,20 @@ def cublas_tops(stations: int, channels: int) -> float:
     return 8 * inputs * (inputs + 1) / 2 * SPECTRA * channels / median_seconds(product) / 1e12
 
 
+def cublas_beam_tops(stations: int, beams: int, batch: int, spectra: int) -> float:
+    """One real batched product with fp16 out and no detection, in the better of its two layouts."""
+    weights = torch.randn(batch, 2 * beams, 2 * stations, device="cuda", dtype=torch.float16)
+
+    def seconds(x: Any) -> float:
+        want = weights[-1].double() @ x[-1].double()
+        check(torch.bmm(weights, x)[-1].double(), want, 1e-3)  # each result is rounded to fp16, by at most 2^-11
+        return median_seconds(lambda: torch.bmm(weights, x))
+
+    x = torch.randn(batch, 2 * stations, spectra, device="cuda", dtype=torch.float16)
+    best = min(seconds(x), seconds(x.transpose(1, 2).contiguous().transpose(1, 2)))
+    return 8 * stations * beams * batch * spectra / best / 1e12
+
+
 def cufft_gsamples(channels: int) -> float:
     """A FIR kernel from complex int8 to complex64, and then cuFFT."""
     streams, spectra = 2 * FILTER_STATIONS * FILTER_ALL_CHANNELS // channels, FILTER_SPECTRA
@@ -166,6 +183,18 @@ class Benchmark:
             ours = self.attempt(self.kernel_rate, "filter_bank", spectra=FILTER_SPECTRA, **shape)
             compare(str(channels), ours, self.attempt(cufft_gsamples, channels))
 
+    def beamformer(self) -> None:
+        heading(
+            f"Beamformer, in TOPS: Skyledger makes Stokes I averaged over {BEAM_AVERAGE} spectra, and cuBLAS only the "
+            "product, with fp16 out. A batch is channels × polarisations.",
+            ["Stations × beams × batch × spectra", "Skyledger", "cuBLAS fp16", "Ratio"],
+        )
+        for stations, beams, batch, spectra in BEAM_SHAPES:
+            shape = {"stations": stations, "channels": 64, "subbands": batch // (2 * 64), "spectra": spectra}
+            ours = self.attempt(self.kernel_rate, "beamform", beams=beams, average=BEAM_AVERAGE, **shape)
+            theirs = self.attempt(cublas_beam_tops, stations, beams, batch, spectra)
+            compare(f"{stations} × {beams} × {batch} × {spectra}", ours, theirs)
+
     def whole(self) -> None:
         heading("Whole pipeline: 8 bit, 64 channels.", ["Stations × subbands", "Input GB/s", "× real time"])
         includes = ""
@@ -204,6 +233,7 @@ def main() -> int:
     parts = {
         "correlator": Benchmark.correlator,
         "filterbank": Benchmark.filterbank,
+        "beamformer": Benchmark.beamformer,
         "pipeline": Benchmark.whole,
         "cpu": Benchmark.cpu,
     }

@@ -20,7 +20,8 @@ func benchCommand() *cobra.Command {
 		Use:   "bench",
 		Short: "Time each kernel and the whole pipeline",
 		Long: "Time each kernel on a random block, checking its results, and the whole pipeline on recordings of noise " +
-			"in a temporary folder.\nTOPS counts 8 operations for each pair of inputs in the lower triangle. " +
+			"in a temporary folder.\nTOPS counts 8 operations for each pair of inputs in the lower triangle, or for " +
+			"each input and beam, in each sample. " +
 			"Gsample/s counts complex samples of one polarisation.",
 		Example: "  pipeline bench --stations 64,256 --only kernels",
 		Args:    cobra.NoArgs,
@@ -47,6 +48,9 @@ func benchCommand() *cobra.Command {
 	f.IntVar(&o.Subbands, "subbands", 0, "subbands (default enough to keep the backend busy)")
 	f.IntVar(&o.Spectra, "spectra", 3072, "spectra in the kernels' block")
 	f.IntVar(&o.Bits, "bits", 8, "bits of a sample's real or imaginary part: 4, 8 or 16")
+	f.IntVar(&o.Beams, "beams", 0, "also form so many coherent beams of Stokes I from all stations; implies --delays")
+	f.IntVar(&o.Average, "average", 16, "spectra in each sample of a beam")
+	f.BoolVar(&o.Delays, "delays", false, "track delays")
 	f.IntVar(&o.Repeats, "repeats", 5, "timings of each kernel, after one to warm up")
 	f.DurationVar(&o.Duration, "duration", 0, "data time for the pipeline (default up to 4 GB; 100 MB on the CPU)")
 	f.StringVar(&only, "only", "", "kernels or pipeline (default both)")
@@ -76,11 +80,16 @@ func checkBench(o bench.Options) error {
 		{"channels", []int{o.Channels}, 1, kernels.MaxChannels},
 		{"subbands", []int{o.Subbands}, 0, 4096},
 		{"spectra", []int{o.Spectra}, 1, 1 << 16},
+		{"beams", []int{o.Beams}, 0, kernels.MaxBeams},
+		{"average", []int{o.Average}, 1, 1 << 16},
 		{"repeats", []int{o.Repeats}, 1, 10000},
 	} {
 		if len(f.values) == 0 || slices.Min(f.values) < f.least || slices.Max(f.values) > f.most {
 			return usagef("--%s takes %d to %d", f.name, f.least, f.most)
 		}
+	}
+	if o.Kernels && o.Beams > 0 && o.Spectra%o.Average != 0 {
+		return usagef("--spectra, %d, must be a multiple of --average, %d", o.Spectra, o.Average)
 	}
 	return nil
 }

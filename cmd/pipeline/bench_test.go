@@ -9,10 +9,21 @@ import (
 )
 
 func TestBenchRatesFollowFromItsTimes(t *testing.T) {
+	const samples = 3 * 8 * 100
+	checkBenchWork(t, "", map[string]float64{"filter_bank": 10 * samples / 1e9})
+	checkBenchWork(t, "--delays", map[string]float64{"filter_bank": 10 * samples / 1e9})
+	checkBenchWork(t, "--beams 7 --average 4", map[string]float64{
+		"filter_bank": 2 * 10 * samples / 1e9, "beamform": 8 * 10 * 7 * samples / 1e12,
+		"beams of the pipeline": 8 * 10 * 7 * 3 * 16000 / 1e12,
+	})
+}
+
+func checkBenchWork(t *testing.T, flags string, wanted map[string]float64) {
+	t.Helper()
 	temporary := t.TempDir()
 	t.Setenv("TMPDIR", temporary)
 	stdout, _ := mustPipeline(t, strings.Fields("bench --backend cpu --stations 5 --channels 8 --subbands 3 "+
-		"--spectra 100 --repeats 2 --duration 81.92ms --json")...)
+		"--spectra 100 --repeats 2 --duration 81.92ms --json "+flags)...)
 	var got struct {
 		Kernels []struct {
 			Error   float64
@@ -24,6 +35,7 @@ func TestBenchRatesFollowFromItsTimes(t *testing.T) {
 		Pipeline []struct {
 			Seconds  float64
 			GBps     float64 `json:"input_gb_per_s"`
+			BeamTOPS float64 `json:"beam_tops"`
 			RealTime float64 `json:"times_real_time"`
 		}
 	}
@@ -35,12 +47,11 @@ func TestBenchRatesFollowFromItsTimes(t *testing.T) {
 	for _, timing := range got.Kernels[0].Timings {
 		work[timing.Kernel] = timing.Rate * timing.Seconds
 	}
-	for name, want := range map[string]float64{
-		"filter_bank": 10 * 3 * 8 * 100 / 1e9, "correlate": 8 * 55 * 3 * 8 * 100 / 1e12,
-		"bytes": 5 * 1000 * (16 + 3*64), "data time": 0.08192,
-	} {
+	work["beams of the pipeline"] = whole.BeamTOPS * whole.Seconds
+	wanted["correlate"], wanted["bytes"], wanted["data time"] = 8*55*3*8*100/1e12, 5*1000*(16+3*64), 0.08192
+	for name, want := range wanted {
 		if !(math.Abs(work[name]/want-1) < 1e-12) { // float64 rounding
-			t.Errorf("%s: counted %g, want %g", name, work[name], want)
+			t.Errorf("%q, %s: counted %g, want %g", flags, name, work[name], want)
 		}
 	}
 	if got.Kernels[0].Error == 0 {
@@ -53,9 +64,11 @@ func TestBenchRatesFollowFromItsTimes(t *testing.T) {
 
 func TestBenchRefusesWrongFlagsByName(t *testing.T) {
 	for _, flag := range []string{"--only=fft", "--backend=fpga", "--stations=4,0", "--stations=1025", "--channels=48",
-		"--channels=8192", "--bits=2", "--repeats=0", "--spectra=0", "--subbands=-1", "--duration=1h"} {
+		"--channels=8192", "--bits=2", "--repeats=0", "--spectra=0", "--subbands=-1", "--duration=1h",
+		"--beams=-1", "--beams=1025", "--average=0", "--average=5 --beams=1"} {
 		name, _, _ := strings.Cut(flag, "=")
-		if _, stderr, code := pipeline(t, "bench", flag); code != exitUsage || !strings.Contains(stderr, name) {
+		_, stderr, code := pipeline(t, strings.Fields("bench "+flag)...)
+		if code != exitUsage || !strings.Contains(stderr, name) {
 			t.Errorf("%s: exit code %d, %s", flag, code, stderr)
 		}
 	}

@@ -22,6 +22,10 @@ type Options struct {
 	Subbands int // 0 chooses enough to keep the backend busy
 	Bits     int
 
+	Beams   int  // coherent ones of Stokes I from all stations, beside the visibilities
+	Average int  // spectra in a sample of a beam; it divides Spectra
+	Delays  bool // beams imply them
+
 	Kernels bool
 	Spectra int // in the block that the kernels process
 	Repeats int
@@ -44,6 +48,35 @@ type Shape struct {
 	Subbands int `json:"subbands"`
 	Channels int `json:"channels"`
 	Bits     int `json:"bits"`
+
+	Beams   int  `json:"beams"`
+	Average int  `json:"average,omitempty"`
+	Delays  bool `json:"delays"`
+}
+
+func (o Options) shape(stations, defaultSubbands int) Shape {
+	s := Shape{Stations: stations, Subbands: cmp.Or(o.Subbands, defaultSubbands), Channels: o.Channels, Bits: o.Bits,
+		Delays: o.Delays}
+	if o.Beams > 0 {
+		s.Beams, s.Average, s.Delays = o.Beams, o.Average, true
+	}
+	return s
+}
+
+// beamOperations counts 8 for each station, beam, polarisation and sample, given the samples of one subband.
+func (s Shape) beamOperations(samples float64) float64 {
+	return 8 * float64(s.Stations) * float64(s.Beams) * 2 * float64(s.Subbands) * samples
+}
+
+// extras is a sentence about the delays and beams, if there are any.
+func (s Shape) extras() string {
+	switch {
+	case s.Beams > 0:
+		return fmt.Sprintf("With delays, and %d beams of Stokes I averaged over %d spectra.\n", s.Beams, s.Average)
+	case s.Delays:
+		return "With delays.\n"
+	}
+	return ""
 }
 
 func (s Shape) String() string {
@@ -66,7 +99,7 @@ func Run(ctx context.Context, o Options, load func() (*cuda.Driver, error)) (*Re
 	r := &Report{Backend: o.Backend, Kernels: []KernelRun{}, Pipeline: []PipelineRun{}}
 	for _, stations := range o.Stations {
 		if o.Kernels {
-			shape := Shape{stations, cmp.Or(o.Subbands, kernelSubbands(o, stations)), o.Channels, o.Bits}
+			shape := o.shape(stations, kernelSubbands(o, stations))
 			run, err := timeKernels(ctx, o, shape, load)
 			if err != nil {
 				return nil, fmt.Errorf("the kernels, at %v: %w", shape, err)
@@ -74,7 +107,7 @@ func Run(ctx context.Context, o Options, load func() (*cuda.Driver, error)) (*Re
 			r.Kernels, r.Device = append(r.Kernels, run), run.device
 		}
 		if o.Pipeline {
-			shape := Shape{stations, cmp.Or(o.Subbands, pipelineSubbands(o)), o.Channels, o.Bits}
+			shape := o.shape(stations, pipelineSubbands(o))
 			run, err := timePipeline(ctx, o, shape)
 			if err != nil {
 				return nil, fmt.Errorf("the pipeline, at %v: %w", shape, err)
@@ -92,6 +125,7 @@ func (r *Report) WriteText(w io.Writer) error {
 	if len(r.Kernels) > 0 {
 		fmt.Fprintf(t, "\nKernels: %d-bit samples, %d spectra, median of %d, without copies to and from a card.\n",
 			r.Kernels[0].Bits, r.Kernels[0].Spectra, r.Kernels[0].Repeats)
+		fmt.Fprint(t, r.Kernels[0].extras())
 		fmt.Fprintln(t, "stations\tsubbands\tchannels\tkernel\tms\trate\terror against float64")
 	}
 	for _, run := range r.Kernels {
@@ -105,12 +139,16 @@ func (r *Report) WriteText(w io.Writer) error {
 		}
 	}
 	if len(r.Pipeline) > 0 {
-		fmt.Fprintf(t, "\nWhole pipeline: %s\n", r.Pipeline[0].Includes)
-		fmt.Fprintln(t, "stations\tsubbands\tchannels\tdata s\twall s\tinput GB/s\tx real time")
+		fmt.Fprintf(t, "\nWhole pipeline: %s\n%s", r.Pipeline[0].Includes, r.Pipeline[0].extras())
+		fmt.Fprintln(t, "stations\tsubbands\tchannels\tdata s\twall s\tinput GB/s\tx real time\tprocessor s\tbeam TOPS")
 	}
 	for _, run := range r.Pipeline {
-		fmt.Fprintf(t, "%d\t%d\t%d\t%.2f\t%.3f\t%.3g\t%.3g\n",
-			run.Stations, run.Subbands, run.Channels, run.DataSeconds, run.Seconds, run.InputGBps, run.RealTime)
+		beams := "-"
+		if run.Beams > 0 {
+			beams = fmt.Sprintf("%.3g", run.BeamTOPS)
+		}
+		fmt.Fprintf(t, "%d\t%d\t%d\t%.2f\t%.3f\t%.3g\t%.3g\t%.2f\t%s\n", run.Stations, run.Subbands, run.Channels,
+			run.DataSeconds, run.Seconds, run.InputGBps, run.RealTime, run.CPUSeconds, beams)
 	}
 	return t.Flush()
 }

@@ -48,9 +48,22 @@ func kernelSubbands(o Options, stations int) int {
 	return min(max(stationChannels/(stations*o.Channels), 1), mostSubbands)
 }
 
+// plan is for one block, which lies in one cell of delays if it has any.
+func (s Shape) plan(spectra int) (*kernels.Plan, error) {
+	shape := randomblock.Shape{Stations: s.Stations, Channels: s.Channels, Spectra: spectra, Bits: s.Bits,
+		Subbands: []int{s.Subbands}}
+	if s.Delays {
+		shape.Cells = 1
+	}
+	if s.Beams > 0 {
+		shape.Beamformer = randomblock.BeamShape{Channels: s.Channels, Samples: spectra / s.Average, Average: s.Average,
+			Beams: []kernels.Beams{{Coherent: s.Beams}}}
+	}
+	return randomblock.Plan(shape, 1)
+}
+
 func timeKernels(ctx context.Context, o Options, s Shape, load func() (*cuda.Driver, error)) (KernelRun, error) {
-	plan, err := randomblock.Plan(randomblock.Shape{Stations: s.Stations, Channels: s.Channels, Spectra: o.Spectra,
-		Bits: s.Bits, Subbands: []int{s.Subbands}}, 1)
+	plan, err := s.plan(o.Spectra)
 	if err != nil {
 		return KernelRun{}, err
 	}
@@ -139,29 +152,13 @@ func (t *Timing) rate(s Shape, spectra int) {
 	switch {
 	case t.Seconds == 0:
 	case t.Kernel == "filter_bank":
+		if s.Beams > 0 {
+			samples *= 2 // the beamformer has a filter bank of its own, and the time is that of both
+		}
 		t.Rate, t.Unit = inputs*samples/t.Seconds/1e9, "Gsample/s"
+	case t.Kernel == "beamform":
+		t.Rate, t.Unit = s.beamOperations(float64(s.Channels*spectra))/t.Seconds/1e12, "TOPS"
 	case t.Kernel == "correlate":
 		t.Rate, t.Unit = 8*inputs*(inputs+1)/2*samples/t.Seconds/1e12, "TOPS"
 	}
-}
-
-// spotCheck compares the first, middle and last station of the last subband with the reference, which would take
-// hours over a whole block that keeps a card busy.
-func spotCheck(p *kernels.Plan, b *kernels.Block, tolerance float64) (float64, error) {
-	stations, lane := slices.Compact([]int{0, p.Stations / 2, p.Stations - 1}), p.Lanes[b.Lane]
-	subband, size := lane.Subbands()-1, p.VisibilityFloats()/p.Baselines()
-	sums := b.Visibilities[subband*p.VisibilityFloats():]
-
-	few, slots := *p, [][]int{}
-	part := &kernels.Block{Correlate: kernels.Spectra{First: b.Correlate.First, Count: b.Correlate.Count}}
-	for i, station := range stations {
-		slots = append(slots, lane.Slots[station][subband:])
-		part.Inputs = append(part.Inputs, b.Inputs[station])
-		part.Correlate.Valid = append(part.Correlate.Valid, b.Correlate.Valid[station])
-		for _, other := range stations[:i+1] {
-			part.Visibilities = append(part.Visibilities, sums[kernels.Baseline(other, station)*size:][:size]...)
-		}
-	}
-	few.Stations, few.Lanes = len(stations), []kernels.Lane{{FrameSlots: lane.FrameSlots, Slots: slots}}
-	return randomblock.Verify(&few, part, tolerance)
 }

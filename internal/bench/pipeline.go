@@ -5,9 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"runtime"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -24,7 +26,7 @@ const (
 	clockMHz = 200
 
 	includes = "from reading cached LOFAR recordings to summed integrations and the ledger, with the first touch " +
-		"of each buffer; without the worker's start, a standby, or files of visibilities."
+		"of each buffer; without the worker's start, a standby, or files of products."
 )
 
 // PipelineRun is the speed of a whole replay.
@@ -36,6 +38,7 @@ type PipelineRun struct {
 	InputBytes  int64   `json:"input_bytes"`
 	InputGBps   float64 `json:"input_gb_per_s"`
 	RealTime    float64 `json:"times_real_time"`
+	BeamTOPS    float64 `json:"beam_tops,omitempty"` // the beamformer's work, over the time of everything
 	Includes    string  `json:"includes"`
 
 	device string
@@ -75,12 +78,12 @@ func timePipeline(ctx context.Context, o Options, s Shape) (PipelineRun, error) 
 	if err != nil {
 		return PipelineRun{}, fmt.Errorf("making recordings (TMPDIR chooses where): %w", err)
 	}
-	cfg, err := config.FromFiles(paths, []string{"backend=" + o.Backend, fmt.Sprint("device=", o.Device),
-		fmt.Sprint("channels=", s.Channels), "standby=false", "on_gpu_loss=stop"})
+	cfg, err := config.FromFiles(paths, append(steering(s), "backend="+o.Backend, fmt.Sprint("device=", o.Device),
+		fmt.Sprint("channels=", s.Channels), "standby=false", "on_gpu_loss=stop"))
 	if err != nil {
 		return PipelineRun{}, err
 	}
-	cfg.Output.Visibilities = nil
+	cfg.Output.Visibilities, cfg.Output.Beams = nil, nil
 
 	out := filepath.Join(dir, "out")
 	replay, err := engine.OpenReplay(ctx, engine.Options{Config: cfg, Out: out})
@@ -96,7 +99,39 @@ func timePipeline(ctx context.Context, o Options, s Shape) (PipelineRun, error) 
 	run.Seconds, run.CPUSeconds = time.Since(began).Seconds(), cpuSeconds()-used
 	run.InputBytes, _ = replay.Progress()
 	run.InputGBps, run.RealTime = float64(run.InputBytes)/run.Seconds/1e9, run.DataSeconds/run.Seconds
+	run.BeamTOPS = s.beamOperations(float64(packets*frame)) / run.Seconds / 1e12
 	return run, checkClean(out)
+}
+
+// steering is the settings of an array the size of LOFAR's core, which tracks a source that never sets there.
+func steering(s Shape) []string {
+	if !s.Delays {
+		return nil
+	}
+	const (
+		radiusMetres, goldenAngle = 2000, 2.39996
+		firstSubband              = 100
+		direction                 = "ra: 08h00m00s, dec: %.5fdeg"
+		decDegrees, fanDegrees    = 70.0, 1.0
+	)
+	sets := []string{
+		"site={longitude: 6.87, latitude: 52.91, height_m: 50}", "input.nyquist_zone=2",
+		fmt.Sprintf("input.subbands=[%d..%d]", firstSubband, firstSubband+s.Subbands-1),
+		fmt.Sprintf("pointing={"+direction+"}", decDegrees),
+	}
+	for station := range s.Stations {
+		radius := radiusMetres * math.Sqrt(float64(station)/float64(s.Stations))
+		east, north := math.Sincos(goldenAngle * float64(station))
+		sets = append(sets, fmt.Sprintf("stations.%d.enu_m=[%.3f, %.3f, 0]", station, radius*east, radius*north))
+	}
+	if s.Beams == 0 {
+		return sets
+	}
+	beams := make([]string, s.Beams)
+	for i := range beams {
+		beams[i] = fmt.Sprintf("{name: b%d, "+direction+"}", i, decDegrees+fanDegrees*float64(i)/float64(s.Beams))
+	}
+	return append(sets, fmt.Sprintf("beamformer={time_integration: %d, beams: [%s]}", s.Average, strings.Join(beams, ", ")))
 }
 
 // cpuSeconds is the processor time of this process, and of its children that have ended.
@@ -141,7 +176,7 @@ func checkClean(out string) error {
 	}
 	for _, product := range summary.Products {
 		if product.Lost == product.Expected {
-			return errors.New("the recordings are too short for one whole spectrum: ask for a longer --duration")
+			return errors.New("the recordings are too short for a whole spectrum or beam sample: ask for a longer --duration")
 		}
 	}
 	return nil
