@@ -14,7 +14,9 @@ import (
 
 	"github.com/skyledger/skyledger/flagging"
 	"github.com/skyledger/skyledger/internal/control"
+	"github.com/skyledger/skyledger/internal/engine"
 	"github.com/skyledger/skyledger/internal/monitor"
+	"github.com/skyledger/skyledger/internal/steering"
 )
 
 func TestCtlSendsWhatWasTypedAndSaysWhatCameOfIt(t *testing.T) {
@@ -96,4 +98,23 @@ func TestCtlSendsWhatWasTypedAndSaysWhatCameOfIt(t *testing.T) {
 		t.Fatal(err)
 	}
 	check(killed, "status", exitFailed, "was killed")
+}
+
+func TestStatusShowsSteeringAndKernelDrops(t *testing.T) {
+	at := time.Date(2026, 3, 1, 23, 0, 0, 0, time.FixedZone("", 3600))
+	station := monitor.StationStatus{StationGauges: monitor.StationGauges{KernelDrops: 7}}
+	dropping := monitor.Status{Stations: []monitor.StationStatus{station, station}}
+	status, err := json.Marshal(engine.LiveStatus{Status: dropping, StopAt: &at, State: steering.State{
+		Flagged: []string{"A", "B"}, Pointings: []string{"field: north"},
+		Pending: []steering.Pending{{Change: "C flagged"}, {At: at, Change: "A unflagged"}}}})
+	var out strings.Builder
+	if err := errors.Join(err, printReply(&out, "status", control.Reply{Status: status})); err != nil {
+		t.Fatal(err)
+	}
+	for _, want := range []string{"stops at   2026-03-01T22:00:00Z", "pointing   field: north", "flagged    A B,",
+		"pending    at the start: C flagged", "pending    at 2026-03-01T22:00:00Z: A unflagged", "dropped 14 packets"} {
+		if !strings.Contains(out.String(), want) {
+			t.Errorf("no %q in\n%s", want, &out)
+		}
+	}
 }

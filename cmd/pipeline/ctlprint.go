@@ -12,6 +12,7 @@ import (
 
 	"github.com/skyledger/skyledger/flagging"
 	"github.com/skyledger/skyledger/internal/control"
+	"github.com/skyledger/skyledger/internal/engine"
 	"github.com/skyledger/skyledger/internal/monitor"
 )
 
@@ -30,7 +31,7 @@ func plain(text string) string {
 func printReply(w io.Writer, command string, r control.Reply) error {
 	var lines []string
 	if command == "status" {
-		var s monitor.Status
+		var s engine.LiveStatus
 		if err := json.Unmarshal(r.Status, &s); err != nil {
 			return fmt.Errorf("cannot read the run's status; try --json: %w", err)
 		}
@@ -53,7 +54,7 @@ func printReply(w io.Writer, command string, r control.Reply) error {
 	return nil
 }
 
-func statusLines(s *monitor.Status) []string {
+func statusLines(s *engine.LiveStatus) []string {
 	lines := []string{fmt.Sprintf("%s: %s, up %v", cmp.Or(s.Name, "run"), s.Verdict,
 		s.Time.Sub(s.Started).Round(time.Second))}
 	row := func(label, format string, args ...any) {
@@ -68,6 +69,22 @@ func statusLines(s *monitor.Status) []string {
 	if s.Begun {
 		row("data time", "%s, %.1f s behind the clock", s.DataTime.Format(time.RFC3339Nano), s.LagSeconds)
 	}
+	if s.StopAt != nil && !s.StopAt.IsZero() {
+		row("stops at", "%s", s.StopAt.UTC().Format(time.RFC3339Nano))
+	}
+	for _, pointing := range s.Pointings {
+		row("pointing", "%s", pointing)
+	}
+	if len(s.Flagged) > 0 {
+		row("flagged", "%s, by the operator", strings.Join(s.Flagged, " "))
+	}
+	for _, p := range s.Pending {
+		when := "at the start"
+		if !p.At.IsZero() {
+			when = "at " + p.At.UTC().Format(time.RFC3339Nano)
+		}
+		row("pending", "%s: %s", when, p.Change)
+	}
 	var faults int64
 	for _, count := range s.Faults {
 		faults += count
@@ -76,6 +93,13 @@ func statusLines(s *monitor.Status) []string {
 	row("ring", "%d of %d held, margin %.1f s", s.RingHeld, s.RingDepth, s.MarginSeconds)
 	row("blocks", "%d done, %d empty, %d lost, %d skipped, %d retried", s.Blocks[flagging.Done],
 		s.Blocks[flagging.Empty], s.Blocks[flagging.Lost], s.Blocks[flagging.Skipped], s.Retried)
+	var drops int64
+	for _, station := range s.Stations {
+		drops += station.KernelDrops
+	}
+	if drops > 0 {
+		row("kernel", "dropped %d packets at full receive buffers", drops)
+	}
 
 	lossy := slices.DeleteFunc(slices.Clone(s.Stations), func(a monitor.StationStatus) bool {
 		return a.Good == a.Expected

@@ -16,6 +16,14 @@ import (
 	"github.com/skyledger/skyledger/internal/steering"
 )
 
+// LiveStatus is the reply to the command status.
+type LiveStatus struct {
+	monitor.Status
+	steering.State
+	Folder string     `json:"folder"`
+	StopAt *time.Time `json:"stop_at,omitzero"`
+}
+
 // handle answers an operator.
 func (l *Live) handle(_ context.Context, r control.Request) (control.Reply, error) {
 	if <-l.ready; l.stage == nil {
@@ -24,12 +32,7 @@ func (l *Live) handle(_ context.Context, r control.Request) (control.Reply, erro
 	switch r.Command {
 	case "status":
 		folder, _ := filepath.Abs(l.options.Out)
-		status, err := json.Marshal(struct {
-			monitor.Status
-			steering.State
-			Folder string     `json:"folder"`
-			StopAt *time.Time `json:"stop_at,omitzero"`
-		}{l.ledger.monitor.Status(), l.steering.State(), folder, l.stopAt.Load()})
+		status, err := json.Marshal(LiveStatus{l.ledger.monitor.Status(), l.steering.State(), folder, l.stopAt.Load()})
 		return control.Reply{Status: status}, err
 	case "stop":
 		return l.stop(r.At)

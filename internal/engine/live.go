@@ -96,7 +96,7 @@ func (l *Live) open(ctx context.Context) error {
 		}
 		return err
 	}
-	l.output.Integrated = l.showIntegration
+	l.output.Integrated, l.output.Beamed = l.showIntegration, l.ledger.monitor.Beams
 	l.output.Failed = func(err error) { l.log.Error("an output has failed, and the run goes on: " + err.Error()) }
 	l.stage = output.New(l.output)
 	close(l.ready)

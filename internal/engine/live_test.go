@@ -160,6 +160,31 @@ func TestASteeredLiveRunOutlastsAWorkerAndItsRawRecordingGivesItsProducts(t *tes
 	}
 }
 
+func TestARunWithoutACorrelatorIsHealthyOnlyIfItsBeamsHavePower(t *testing.T) {
+	for noise, want := range map[string]string{"200": "", "1e-9": "beams is all zeros"} {
+		cfg, out := liveConfig(t, "correlator.enabled=false", "duration=30s", "simulate.noise="+noise), t.TempDir()
+		ctx, stop := context.WithCancel(t.Context())
+		defer stop()
+		live, err := engine.OpenLive(ctx, engine.Options{Config: cfg, Out: out})
+		succeed(t, err)
+		ended := make(chan error)
+		go func() { ended <- live.Run(ctx) }()
+		var playing sync.WaitGroup
+		playing.Go(func() { play(ctx, t, cfg) })
+		var status engine.LiveStatus
+		for status.Blocks[flagging.Done] < 3 {
+			time.Sleep(10 * time.Millisecond)
+			succeed(t, json.Unmarshal(ask(t, out, control.Request{Command: "status"}).Status, &status))
+		}
+		stop()
+		playing.Wait()
+		succeed(t, <-ended)
+		if status.Healthy != (want == "") || !strings.Contains(fmt.Sprint(status.Reasons), want) {
+			t.Errorf("with noise of %s: %s, for %q", noise, status.Verdict, status.Reasons)
+		}
+	}
+}
+
 func TestALiveRunThatCannotBindLeavesItsFolderUsable(t *testing.T) {
 	cfg, out := liveConfig(t), t.TempDir()
 	taken, err := new(net.ListenConfig).ListenPacket(t.Context(), "udp", cfg.Stations[1].Sources[0][len("udp://"):])

@@ -37,6 +37,8 @@ type Options struct {
 
 	// Integrated, if set, sees each integration before the sinks. It must be quick, and neither change nor keep it.
 	Integrated func(*Integration)
+	// Beamed, if set, sees the beams of each block that has some weight, on the same terms.
+	Beamed func([]float32)
 
 	// Failed, if set, hears of the first error as it happens. Run goes on until its input is closed, so this is
 	// where to stop the stages upstream. In a live run, a sink that cannot write is no error.
@@ -193,7 +195,10 @@ func (s *Stage) absorb(p *stages.Product) (weights []flagging.Weight) {
 		if p.Step > s.beams.step {
 			s.flushBeams()
 		}
-		weights = append(weights, beamWeight(o, p.Record, int64(p.Beamformed.Count), s.beams.add(p)))
+		weight := beamWeight(o, p.Record, int64(p.Beamformed.Count), s.beams.add(p))
+		if weights = append(weights, weight); s.options.Beamed != nil && weight.Lost < weight.Expected {
+			s.options.Beamed(p.Beams)
+		}
 	}
 	return weights
 }
