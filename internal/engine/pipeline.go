@@ -29,6 +29,9 @@ import (
 	"github.com/skyledger/skyledger/stages/output"
 )
 
+// standbyPatience is how long a live run puts off listening, so that even its first fault finds a standby ready.
+const standbyPatience = 5 * time.Second
+
 // Options describe a run.
 type Options struct {
 	Config    *config.Config
@@ -162,7 +165,11 @@ func (r *pipeline) startWorker(ctx context.Context, arena *shm.Arena) (err error
 		r.log.Warn(event.Message)
 		r.event(event)
 	}
-	r.gpu, err = gpu.Start(ctx, gpu.Options{Plan: plan, Arena: arena, Results: r.results,
+	var await time.Duration
+	if r.live {
+		await = standbyPatience
+	}
+	r.gpu, err = gpu.Start(ctx, gpu.Options{Plan: plan, Arena: arena, Results: r.results, AwaitStandby: await,
 		Backend: cfg.Backend, Device: cfg.Device, Threads: cfg.Threads, Retries: cfg.Retries, OnLoss: cfg.OnGPULoss,
 		NoStandby: !cfg.Standby, Deadline: cfg.BlockDeadline, Drills: r.options.Drills, Save: save, Log: r.log})
 	return err

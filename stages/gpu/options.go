@@ -27,6 +27,9 @@ type Options struct {
 	NoStandby bool          // start every replacement cold
 	Deadline  time.Duration // for one block; 0 derives it from the plan
 
+	// AwaitStandby is the longest that Start waits for a standby, once the first worker is ready.
+	AwaitStandby time.Duration
+
 	// Drills are the faults to cause, by block number: one for each attempt at that block, in order.
 	Drills map[int64][]kernels.Drill
 

@@ -53,20 +53,30 @@ func Start(ctx context.Context, o Options) (*Stage, error) {
 	if o.Backend == backendCPU {
 		s.backend = backendCPU
 	}
-	for s.tend(); !s.started && s.fatal == nil; s.tend() {
-		select {
-		case reply := <-s.replies:
-			s.hear(reply)
-		case <-s.timer.C:
-		case <-ctx.Done():
-			s.fatal = context.Cause(ctx)
-		}
+	s.tendWhile(ctx, nil, func() bool { return !s.started })
+	if o.AwaitStandby > 0 {
+		s.tendWhile(ctx, time.After(o.AwaitStandby), func() bool { return s.standby != nil && !s.standby.isReady() })
 	}
 	if s.fatal != nil {
 		s.Close()
 		return nil, s.fatal
 	}
 	return s, nil
+}
+
+// tendWhile looks after the workers before there are blocks. The end of ctx is fatal, and that of patience is not.
+func (s *Stage) tendWhile(ctx context.Context, patience <-chan time.Time, waiting func() bool) {
+	for s.tend(); waiting() && s.fatal == nil; s.tend() {
+		select {
+		case reply := <-s.replies:
+			s.hear(reply)
+		case <-s.timer.C:
+		case <-patience:
+			return
+		case <-ctx.Done():
+			s.fatal = context.Cause(ctx)
+		}
+	}
 }
 
 // Status may be called from any goroutine.

@@ -137,3 +137,28 @@ func TestRandomFaultsLoseOnlyWhatTheRulesAllow(t *testing.T) {
 		})
 	}
 }
+
+func TestStartAwaitsAStandbyOnlyWhileOneIsOnItsWay(t *testing.T) {
+	const patience = 3 * time.Second
+	for name, c := range map[string]struct {
+		none  bool
+		fault *kernels.Fault
+		want  time.Duration
+	}{
+		"ready":    {want: 2 * openTime},
+		"unwanted": {none: true, want: openTime},
+		"failing":  {fault: fault(kernels.ClassResource), want: 2 * openTime},
+		"silent":   {fault: hang(), want: openTime + patience},
+	} {
+		simulate(t, func(r *rig) {
+			var took time.Duration
+			began := time.Now()
+			r.AwaitStandby, r.NoStandby, r.blocks, r.pace = patience, c.none, 1, 0
+			r.onOpen = func(w *scripted) *kernels.Fault { return when(w.number > 1, c.fault) }
+			r.prepare = func(*stages.Block) { took = time.Since(began) }
+			if r.run(); r.err != nil || took != c.want || len(r.lost()) > 0 {
+				r.Errorf("a standby that is %s: Start took %v, want %v; error %v", name, took, c.want, r.err)
+			}
+		})
+	}
+}
