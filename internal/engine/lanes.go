@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -59,11 +58,9 @@ func isLive(source string) bool { return strings.HasPrefix(source, "udp://") }
 // expect describes every live source from the config alone.
 func expect(cfg *config.Config) ([][]format.Info, error) {
 	in := cfg.Input
-	header := lofar.Header{ClockMHz: cmp.Or(in.ClockMHz, 200), Bits: cmp.Or(in.Bits, 8)}
-	full := lofar.MaxBeamlets(header.Bits)
-	if header.Beamlets = cmp.Or(in.Beamlets, full); header.Beamlets > full {
-		return nil, cfg.Errorf("input.beamlets", "a packet of %d-bit samples has at most %d; see input.bits",
-			header.Bits, full)
+	header, err := lofar.Expected(in.ClockMHz, in.Bits, in.Beamlets)
+	if err != nil {
+		return nil, cfg.Errorf("input.beamlets", "%w; see input.bits", err)
 	}
 	infos, users := make([][]format.Info, len(cfg.Stations)), map[string]string{}
 	for i, station := range cfg.Stations {

@@ -1,7 +1,6 @@
 package send
 
 import (
-	"cmp"
 	"context"
 	"io"
 	"math/rand/v2"
@@ -13,9 +12,6 @@ import (
 )
 
 const (
-	defaultClockMHz = 200
-	defaultBits     = 8
-
 	batchesAhead   = 4
 	noisePoolBytes = 1 << 20 // small enough to stay in a core's cache
 	noiseAlignment = 4       // one sample of both polarisations
@@ -23,10 +19,9 @@ const (
 
 // outline is a pass without its sources: the packets that a live run with this config expects.
 func outline(cfg *config.Config) (*pass, error) {
-	h := lofar.Header{ClockMHz: cmp.Or(cfg.Input.ClockMHz, defaultClockMHz), Bits: cmp.Or(cfg.Input.Bits, defaultBits)}
-	most := lofar.MaxBeamlets(h.Bits)
-	if h.Beamlets = cmp.Or(cfg.Input.Beamlets, most); h.Beamlets > most {
-		return nil, cfg.Errorf("input.beamlets", "a packet of %d-bit samples has at most %d beamlets", h.Bits, most)
+	h, err := lofar.Expected(cfg.Input.ClockMHz, cfg.Input.Bits, cfg.Input.Beamlets)
+	if err != nil {
+		return nil, cfg.Errorf("input.beamlets", "%w", err)
 	}
 	p := &pass{first: lofar.Rate(h.ClockMHz).Index(cfg.Start), close: func() {}}
 	for _, station := range cfg.Stations {
