@@ -8,8 +8,33 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/skyledger/skyledger/internal/config"
+	"github.com/skyledger/skyledger/internal/engine"
 	"github.com/skyledger/skyledger/kernels"
 )
+
+// runFlags are those that replay and run share.
+type runFlags struct {
+	sets    settings
+	options engine.Options
+}
+
+func (f *runFlags) register(c *cobra.Command) {
+	o := &f.options
+	o.Drills = drills{}
+	f.sets.register(c)
+	drills(o.Drills).register(c)
+	c.Flags().StringVarP(&o.Out, "out", "o", "", "the output folder")
+	c.Flags().BoolVar(&o.Overwrite, "overwrite", false, "replace a run that the folder holds")
+}
+
+// load completes the options with a config.
+func (f *runFlags) load(read func() (*config.Config, error)) (o engine.Options, err error) {
+	if o = f.options; o.Out == "" {
+		return o, usagef("name the output folder with --out DIR")
+	}
+	o.Config, err = read()
+	return o, err
+}
 
 // settings collects the flags that change a config, as key=value in the order given.
 type settings []string

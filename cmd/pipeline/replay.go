@@ -11,12 +11,12 @@ import (
 
 	"github.com/skyledger/skyledger/flagging/report"
 	"github.com/skyledger/skyledger/internal/bundle"
+	"github.com/skyledger/skyledger/internal/config"
 	"github.com/skyledger/skyledger/internal/engine"
 )
 
 func replayCommand() *cobra.Command {
-	var sets settings
-	o := engine.Options{Drills: drills{}}
+	var f runFlags
 	c := &cobra.Command{
 		Use:   "replay CONFIG|FILE... --out DIR",
 		Short: "Process recordings",
@@ -25,23 +25,18 @@ func replayCommand() *cobra.Command {
 		Example: "  pipeline replay observation.yaml --out night1\n" +
 			"  pipeline replay CS002.raw.zst RS106.raw.zst --channels 256 --out test",
 		Args: cobra.MinimumNArgs(1),
-		RunE: func(c *cobra.Command, paths []string) (err error) {
+		RunE: func(c *cobra.Command, paths []string) error {
 			if slices.ContainsFunc(paths, bundle.Is) {
-				return replayBundle(c, paths, sets, o)
+				return replayBundle(c, paths, f.sets, f.options)
 			}
-			if o.Out == "" {
-				return usagef("name the output folder with --out DIR")
-			}
-			if o.Config, err = sets.load(paths); err != nil {
+			o, err := f.load(func() (*config.Config, error) { return f.sets.load(paths) })
+			if err != nil {
 				return err
 			}
 			return replay(c, o)
 		},
 	}
-	sets.register(c)
-	drills(o.Drills).register(c)
-	c.Flags().StringVarP(&o.Out, "out", "o", "", "the output folder")
-	c.Flags().BoolVar(&o.Overwrite, "overwrite", false, "replace a run that the folder holds")
+	f.register(c)
 	return c
 }
 
@@ -69,9 +64,14 @@ func replay(c *cobra.Command, o engine.Options) error {
 	read, _ := r.Progress()
 	fmt.Fprintf(c.OutOrStdout(), "\nReplayed %.1f MB in %.2f s with the %s backend (%s) into %s\n",
 		float64(read)/1e6, elapsed.Seconds(), info.Backend, info.Device, o.Out)
-	if !slices.ContainsFunc(summary.Products, func(p report.Product) bool { return p.Lost < p.Expected }) {
+	if !anyGood(summary.Products) {
 		return errors.New("nothing good came out: no spectrum was whole and processed. If the report shows good " +
 			"samples, no run of them is as long as channels x taps")
 	}
 	return nil
+}
+
+// anyGood reports whether any product got some weight.
+func anyGood(products []report.Product) bool {
+	return slices.ContainsFunc(products, func(p report.Product) bool { return p.Lost < p.Expected })
 }

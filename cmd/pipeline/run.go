@@ -9,7 +9,6 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
-	"slices"
 	"syscall"
 	"time"
 
@@ -21,9 +20,8 @@ import (
 )
 
 func runCommand() *cobra.Command {
-	var sets settings
+	var f runFlags
 	var dated bool
-	o := engine.Options{Drills: drills{}}
 	c := &cobra.Command{
 		Use:   "run CONFIG --out DIR",
 		Short: "Observe live",
@@ -32,11 +30,9 @@ func runCommand() *cobra.Command {
 		Example: "  pipeline run night.yaml --out night1 --duration 8h\n" +
 			"  pipeline run night.yaml --out /data/nights --dated",
 		Args: cobra.ExactArgs(1),
-		RunE: func(c *cobra.Command, paths []string) (err error) {
-			if o.Out == "" {
-				return usagef("name the output folder with --out DIR")
-			}
-			if o.Config, err = config.Load(paths[0], sets); err != nil {
+		RunE: func(c *cobra.Command, paths []string) error {
+			o, err := f.load(func() (*config.Config, error) { return config.Load(paths[0], f.sets) })
+			if err != nil {
 				return err
 			}
 			if dated {
@@ -45,14 +41,11 @@ func runCommand() *cobra.Command {
 			return observe(c, o, dated)
 		},
 	}
-	sets.register(c)
-	drills(o.Drills).register(c)
-	c.Flags().Var(setting{&sets, "control.nats", "URL"}, "nats", "an observatory's NATS server (default an embedded one)")
-	c.Flags().Var(setting{&sets, "http.listen", "ADDR"}, "listen",
+	f.register(c)
+	c.Flags().Var(setting{&f.sets, "control.nats", "URL"}, "nats", "an observatory's NATS server (default an embedded one)")
+	c.Flags().Var(setting{&f.sets, "http.listen", "ADDR"}, "listen",
 		"address of the status page and metrics, or off (default "+config.DefaultListen+")")
-	c.Flags().StringVarP(&o.Out, "out", "o", "", "the output folder")
 	c.Flags().BoolVar(&dated, "dated", false, "write to a new folder in DIR, named by the time; DIR/latest links to it")
-	c.Flags().BoolVar(&o.Overwrite, "overwrite", false, "replace a run that the folder holds")
 	return c
 }
 
@@ -103,7 +96,7 @@ func observe(c *cobra.Command, o engine.Options, dated bool) error {
 		return err
 	}
 	fmt.Fprintf(c.OutOrStdout(), "\nObserved into %s\n", o.Out)
-	if !slices.ContainsFunc(summary.Products, func(p report.Product) bool { return p.Lost < p.Expected }) {
+	if !anyGood(summary.Products) {
 		return errors.New("nothing good came out: no spectrum was whole and processed; the report and the log say why")
 	}
 	return nil
