@@ -19,8 +19,7 @@ type beamFormat struct {
 	suffix      string
 	bits        int
 	descriptors int // that a writer has open at most
-	check       func(beam.Header) error
-	heapBytes   func(beam.Header) int64
+	check       func(beam.Header) (heapBytes int64, err error)
 	create      func(string, beam.Header) (beam.Writer, error)
 }
 
@@ -42,11 +41,11 @@ func (b BeamFiles) format(name string) beamFormat {
 		if b.Bits == 8 {
 			descriptors += 2 // its scale, and the samples that await it
 		}
-		return beamFormat{".fil", b.Bits, descriptors, sigproc.Check, sigproc.HeapBytes, sigproc.Create}
+		return beamFormat{".fil", b.Bits, descriptors, sigproc.Check, sigproc.Create}
 	case "dada":
-		return beamFormat{".dada", 32, 2, dada.Check, dada.HeapBytes, dada.Create}
+		return beamFormat{".dada", 32, 2, dada.Check, dada.Create}
 	default:
-		return beamFormat{".arrows", 32, 1, arrowbeam.Check, arrowbeam.HeapBytes, arrowbeam.Create}
+		return beamFormat{".arrows", 32, 1, arrowbeam.Check, arrowbeam.Create}
 	}
 }
 
@@ -96,7 +95,7 @@ func (b BeamFiles) Check() (err error) {
 	var names []string
 	b.each(func(h beam.Header, format beamFormat) {
 		if names = append(names, h.Name); err == nil {
-			err = format.check(h)
+			_, err = format.check(h)
 		}
 	})
 	if err != nil {
@@ -108,7 +107,8 @@ func (b BeamFiles) Check() (err error) {
 // Needs is the memory that the writers keep, and the most files that they have open.
 func (b BeamFiles) Needs() (heapBytes int64, descriptors int) {
 	b.each(func(h beam.Header, format beamFormat) {
-		heapBytes, descriptors = heapBytes+format.heapBytes(h), descriptors+format.descriptors
+		bytes, _ := format.check(h) // a header that Check refuses needs none
+		heapBytes, descriptors = heapBytes+bytes, descriptors+format.descriptors
 	})
 	return heapBytes, descriptors
 }

@@ -25,27 +25,25 @@ type writer struct {
 	data, weights                           []float32
 }
 
-// Check refuses a header that Create would. Subbands need not lie on a grid.
-func Check(h beam.Header) error { return h.Check() }
-
 // batchShape gives the values in one subband's sample, and how many such samples a batch holds.
 func batchShape(h beam.Header) (values, samples int) {
 	values = h.Channels * h.Components()
 	return values, beam.BlockSamples(values + 1)
 }
 
-// HeapBytes estimates the memory that a writer keeps, or is 0 for a header that Check refuses.
-func HeapBytes(h beam.Header) int64 {
-	if Check(h) != nil {
-		return 0
+// Check refuses a header that Create would, and otherwise estimates the memory that its writer keeps.
+// Subbands need not lie on a grid.
+func Check(h beam.Header) (heapBytes int64, err error) {
+	if err := h.Check(); err != nil {
+		return 0, err
 	}
 	values, samples := batchShape(h)
-	return int64(4*(values+1)*samples + bufferBytes + 80*batchRows + 32*len(h.SubbandCentresHz))
+	return int64(4*(values+1)*samples + bufferBytes + 80*batchRows + 32*len(h.SubbandCentresHz)), nil
 }
 
 // Create starts a file, replacing any other. It can be read as soon as Create returns.
 func Create(path string, h beam.Header) (beam.Writer, error) {
-	if err := Check(h); err != nil {
+	if err := h.Check(); err != nil {
 		return nil, beam.Failed(path, err)
 	}
 	stream, err := arrowstream.Create(path, format().Schema(h), bufferBytes)

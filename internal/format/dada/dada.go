@@ -39,20 +39,14 @@ func layout(h beam.Header) (beam.Grid, error) {
 	return h.Grid()
 }
 
-// Check refuses a header that Create would.
-func Check(h beam.Header) error {
-	_, err := layout(h)
-	return err
-}
-
-// HeapBytes estimates the memory that a writer keeps, or is 0 for a header that Check refuses.
-func HeapBytes(h beam.Header) int64 {
+// Check refuses a header that Create would, and otherwise estimates the memory that its writer keeps.
+func Check(h beam.Header) (heapBytes int64, err error) {
 	g, err := layout(h)
 	if err != nil {
-		return 0
+		return 0, err
 	}
 	values := g.Channels * h.Components()
-	return 4*int64(values*beam.BlockSamples(values)) + beam.MaskHeapBytes(g)
+	return 4*int64(values*beam.BlockSamples(values)) + beam.MaskHeapBytes(g), nil
 }
 
 // word makes users' text one value: readers end one at a space, a # or a backslash.

@@ -59,7 +59,7 @@ func TestVoltagesAreTimeFrequencyPolarisationWithZerosForWhatIsLost(t *testing.T
 }
 
 func TestDetectedBeamsAreRefused(t *testing.T) {
-	if err := Check(beamtest.Header(beam.I, 32)); err == nil || !strings.Contains(err.Error(), "voltages") {
+	if _, err := Check(beamtest.Header(beam.I, 32)); err == nil || !strings.Contains(err.Error(), "voltages") {
 		t.Errorf("got %v", err)
 	}
 }

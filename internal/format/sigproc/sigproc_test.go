@@ -144,7 +144,7 @@ func TestFrequenciesThatWouldShiftAreRefused(t *testing.T) {
 	} {
 		h := beamtest.Header(beam.I, 32)
 		h.SubbandCentresHz[2] = centre
-		err := Check(h)
+		_, err := Check(h)
 		if err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), h.Name) {
 			t.Errorf("got %v, want %s", err, want)
 		}

@@ -56,17 +56,11 @@ func layout(h beam.Header) (beam.Grid, error) {
 	return h.Grid()
 }
 
-// Check refuses a header that Create would.
-func Check(h beam.Header) error {
-	_, err := layout(h)
-	return err
-}
-
-// HeapBytes estimates the memory that a writer keeps, or is 0 for a header that Check refuses.
-func HeapBytes(h beam.Header) int64 {
+// Check refuses a header that Create would, and otherwise estimates the memory that its writer keeps.
+func Check(h beam.Header) (heapBytes int64, err error) {
 	g, err := layout(h)
 	if err != nil {
-		return 0
+		return 0, err
 	}
 	values := g.Channels * h.Components()
 	block := values * beam.BlockSamples(values)
@@ -74,7 +68,7 @@ func HeapBytes(h beam.Header) int64 {
 	if h.Bits == 8 {
 		bytes += 12*values + block
 	}
-	return int64(bytes) + beam.MaskHeapBytes(g)
+	return int64(bytes) + beam.MaskHeapBytes(g), nil
 }
 
 // Create starts a file and its companions, replacing any others.
