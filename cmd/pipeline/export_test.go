@@ -87,6 +87,13 @@ func TestEachPointingExportsTheSameFromRotatedUVH5AsFromArrow(t *testing.T) {
 	}
 }
 
+func TestUVFITSOfARunWithADriftScanNamesAPointingThatItCanTake(t *testing.T) {
+	dir := replayed(t, noiseArray(t, 100), "--set=pointing=null", "--set=beamformer=null",
+		"--set=pointings=[{name: a, azimuth: 0, elevation: 80, subbands: [1]}, {name: b, ra: 03h, dec: 50, subbands: [0]}]")
+	exportRefused(t, exitFailed, `--pointing "b"`, dir, "--format=uvfits")
+	exported(t, dir, "uvfits", "--pointing=b")
+}
+
 func TestExportOverwritesOnlyWhenAskedAndLeavesNoPartialFile(t *testing.T) {
 	config := noiseArray(t, 600)
 	dir := replayed(t, config, "--set=output={visibilities: uvh5, rotate_time: 20ms}")

@@ -54,7 +54,7 @@ func visibilityJobs(ctx context.Context, o Options) (jobs []job, err error) {
 			continue
 		}
 		if err := s.check(o.Format); err != nil {
-			return nil, fmt.Errorf("cannot export %q: %w", s.paths[0], err)
+			return nil, fmt.Errorf("cannot export %q: %w%s", s.paths[0], err, s.alternative(all, o.Format))
 		}
 		file := stem
 		if several {
@@ -81,6 +81,17 @@ func (s series) check(format string) error {
 			"set pointing.ra and pointing.dec and run again, or export uvh5 or ms", format)
 	}
 	return uvfits.Check(s.header)
+}
+
+// alternative advises choosing another pointing, if there is one whose every scan the format takes.
+func (s series) alternative(all []series, format string) string {
+	for _, other := range all {
+		name := other.header.Pointing
+		if !slices.ContainsFunc(all, func(t series) bool { return t.header.Pointing == name && t.check(format) != nil }) {
+			return fmt.Sprintf("; or leave out %q by choosing another, as with --pointing %q", s.header.Pointing, name)
+		}
+	}
+	return ""
 }
 
 func (s series) write(ctx context.Context, o Options, path string) error {
