@@ -28,7 +28,7 @@ TOLERANCE = 1e-5  # float32 throughout, on both sides
 CORRELATOR_SHAPES = [(48, 64, 768), (256, 64, 384), (47, 64, 768), (76, 64, 768), (130, 64, 384)]
 FILTER_SHAPES = [(64, 8), (256, 8), (1024, 8), (16, 8), (4096, 8), (64, 4), (64, 16)]  # channels, bits
 FILTER_STATIONS, FILTER_SAMPLES = 2, 1 << 18
-REPLAY = {"stations": 48, "channels": 64, "subbands": 4}
+REPLAY = {"stations": 48, "channels": 64}
 REPLAY_SPECTRA = 768  # about one block of a replay
 SAMPLE_RATE_HZ = 200e6 / 1024
 
@@ -98,7 +98,7 @@ class Benchmark:
         """Run `pipeline bench`, which checks its own results."""
         command = [self.pipeline, "bench", "--json", "--backend=cpu", f"--only={only}", f"--repeats={TIMINGS}"]
         command += [f"--{name}={value}" for name, value in flags.items()]
-        done = subprocess.run(command, stdout=subprocess.PIPE, text=True, timeout=120, check=True)
+        done = subprocess.run(command, stdout=subprocess.PIPE, text=True, timeout=600, check=True)
         return json.loads(done.stdout)[only][0]
 
     def kernels(self, **flags: object) -> dict[str, float]:
@@ -127,17 +127,20 @@ class Benchmark:
         name = f"Filter bank, {channels} channels, {bits} bit, Msample/s, against numpy + scipy.fft"
         self.compare(name, FILTER_SAMPLES / 1e6, turn)
 
-    def replay(self) -> None:
+    def replay(self, subbands: int, seconds: float) -> None:
         """On one core, the replay's processor time is what the clock would show if nothing else ran."""
+        shape = {**REPLAY, "subbands": subbands}
         turns = []  # of seconds for each second of data
         for _ in range(self.turns):
-            run = self.bench("pipeline", duration="2s", **REPLAY)
-            block = sum(self.kernels(spectra=REPLAY_SPECTRA, **REPLAY).values())
+            run = self.bench("pipeline", duration=f"{seconds}s", **shape)
+            block = sum(self.kernels(spectra=REPLAY_SPECTRA, **shape).values())
             alone = block * SAMPLE_RATE_HZ / (REPLAY_SPECTRA * REPLAY["channels"])
             busy = run["cpu_seconds"] / len(os.sched_getaffinity(0))
             turns.append((run["seconds"] / run["data_seconds"], busy / run["data_seconds"], alone))
         clock, busy, alone = np.min(turns, axis=0)
-        name = "Replay, {stations} stations × {subbands} subbands × {channels} channels".format(**REPLAY)
+        name = "Replay of {:g} s, {stations} stations × {subbands} subbands × {channels} channels".format(
+            seconds, **shape
+        )
         for unit, ours in (("s by the clock", clock), ("processor s a core", busy)):
             print(f"| {name}, {unit} for 1 s, against its kernels | {ours:.3f} | {alone:.3f} | {ours / alone:.2f} |")
 
@@ -148,6 +151,8 @@ def main() -> None:
     parser.add_argument("--only", action="append", choices=["correlator", "filterbank", "replay"], help="repeatable")
     parser.add_argument("--cores", type=int, default=1, help="how many cores both sides run on (default 1)")
     parser.add_argument("--turns", type=int, default=3, help=f"turns of {TIMINGS} timings for each side (default 3)")
+    parser.add_argument("--subbands", type=int, default=4, help="in the replay's packets, up to 122 (default 4)")
+    parser.add_argument("--seconds", type=float, default=10, help="of the replay: 38 MB a subband each (default 10)")
     args = parser.parse_args()
     allowed = sorted(os.sched_getaffinity(0))
     if not 1 <= args.cores <= len(allowed) or args.turns < 1:
@@ -170,7 +175,7 @@ def main() -> None:
         for channels, bits in FILTER_SHAPES:
             benchmark.filter_bank(channels, bits)
     if not args.only or "replay" in args.only:
-        benchmark.replay()
+        benchmark.replay(args.subbands, args.seconds)
 
 
 if __name__ == "__main__":

@@ -27,6 +27,9 @@ type ring struct {
 	frameBytes, slotBytes int
 	phase                 int64
 	phased                bool
+
+	due      int64 // the frame after the last one written
+	duePlace int   // and its place, which spares a stream in order all divisions
 }
 
 func newRing(memory []byte, frames int, format kernels.Format, slots int) *ring {
@@ -57,9 +60,16 @@ func (r *ring) put(index int64, payload []byte) (stored bool) {
 	if !r.phased {
 		r.phase, r.phased = index%r.length, true
 	}
+	if t := &r.tags[r.duePlace]; index == r.start(r.due) && t.frame != r.due && payload != nil {
+		*t = tag{frame: r.due, present: sampleBits(span{0, r.length})}
+		copy(r.memory[r.duePlace*r.frameBytes:][:r.frameBytes], payload)
+		r.wrote(r.due, r.duePlace)
+		return true
+	}
 	packet := span{index, index + r.length}
 	for frame := r.frameAt(index); r.start(frame) < packet.to; frame++ {
 		start, place := r.start(frame), r.place(frame)
+		r.wrote(frame, place)
 		t := &r.tags[place]
 		if t.frame != frame {
 			*t = tag{frame: frame}
@@ -75,6 +85,13 @@ func (r *ring) put(index int64, payload []byte) (stored bool) {
 		r.copySamples(r.memory[place*r.frameBytes:][:r.frameBytes], payload, fresh, start-index)
 	}
 	return stored
+}
+
+func (r *ring) wrote(frame int64, place int) {
+	r.due, r.duePlace = frame+1, place+1
+	if r.duePlace == len(r.tags) {
+		r.duePlace = 0
+	}
 }
 
 // holds reports whether every sample of a span is present.

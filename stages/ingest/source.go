@@ -22,6 +22,7 @@ type source struct {
 	file   *recording.File
 	guard  *timeguard.Guard
 	window int64
+	pages  pager
 
 	next timeguard.Verdict // accepted and not yet stored, unless the file has ended
 	end  error             // io.EOF, or what else ended the file
@@ -69,6 +70,7 @@ func (s *source) ended() bool { return s.end != nil }
 // fill stores packets until no later one can hold a sample before an index.
 func (s *source) fill(ctx context.Context, until int64) (err error) {
 	for err == nil && !s.ended() && s.next.Index-s.window < until {
+		s.pages.reach(s.ring.duePlace * s.ring.frameBytes)
 		s.store(s.next)
 		err = s.advance(ctx)
 	}
@@ -78,7 +80,7 @@ func (s *source) fill(ctx context.Context, until int64) (err error) {
 // advance reads up to the next accepted packet, or the end.
 func (s *source) advance(ctx context.Context) error {
 	for ctx.Err() == nil {
-		v, err := s.guard.Pull(s.file)
+		v, err := s.guard.Pull(s.file.Reader)
 		if damage := s.file.Damage(); damage.JunkBytes > s.junk {
 			s.count(&s.counts.JunkBytes, damage.JunkBytes-s.junk)
 			s.report(eventJunk, "skipped %d bytes of junk, the last run of it from byte %d",

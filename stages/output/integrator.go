@@ -2,6 +2,9 @@ package output
 
 import (
 	"fmt"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/skyledger/skyledger/flagging"
 	"github.com/skyledger/skyledger/stages"
@@ -36,7 +39,7 @@ func newIntegrator(o *stages.Observation) *integrator {
 	g := &integrator{
 		observation: o,
 		result: Integration{
-			means:       make([]float32, len(o.Subbands)*o.Plan.VisibilityFloats()),
+			means:       makeHuge[float32](len(o.Subbands) * o.Plan.VisibilityFloats()),
 			counts:      make([][]int64, len(o.Subbands)),
 			channels:    o.Plan.Correlator.Channels,
 			fullSpectra: o.Timeline.IntegrationSpectra,
@@ -49,7 +52,7 @@ func newIntegrator(o *stages.Observation) *integrator {
 		g.result.rows = append(g.result.rows, row(g.result.means, subband, len(o.Subbands)))
 	}
 	if o.Timeline.IntegrationSteps > 1 {
-		g.sums = make([]float64, len(g.result.means))
+		g.sums = makeHuge[float64](len(g.result.means))
 	}
 	for lane, subbands := range o.Lanes {
 		g.counts[lane] = make([][]int64, o.Plan.PointingCount())
@@ -62,6 +65,18 @@ func newIntegrator(o *stages.Observation) *integrator {
 		}
 	}
 	return g
+}
+
+// makeHuge makes a slice that will all be written, and so is cheaper to touch in huge pages.
+func makeHuge[T float32 | float64](n int) []T {
+	const hugePageBytes = 2 << 20
+	values := make([]T, n)
+	if bytes := n * int(unsafe.Sizeof(T(0))); bytes >= 2*hugePageBytes {
+		memory := unsafe.Slice((*byte)(unsafe.Pointer(&values[0])), bytes)
+		toPage := -uintptr(unsafe.Pointer(&values[0])) % hugePageBytes
+		_ = unix.Madvise(memory[toPage:], unix.MADV_HUGEPAGE) // small pages serve as well
+	}
+	return values
 }
 
 // check refuses a product whose sums or masks have the wrong shape.
@@ -102,7 +117,7 @@ func (g *integrator) add(p *stages.Product) (good []int64) {
 			divide(g.result.Means(subband), block, g.result.counts[subband])
 			return
 		}
-		sums := row(g.sums, subband, g.result.Subbands())
+		sums := row(g.sums, subband, g.result.Subbands())[:len(block)]
 		if first {
 			clear(sums)
 		}

@@ -113,13 +113,23 @@ func (h Header) Append(dst []byte) []byte {
 }
 
 // Index is the sample index of the packet's first sample.
-func (h Header) Index() int64 {
-	return (int64(h.Seconds)*clockHz(h.ClockMHz)+clockDivisor/2)/clockDivisor + int64(h.Sequence)
-}
+func (h Header) Index() int64 { return stamp{h.ClockMHz, h.Seconds, h.Sequence}.index() }
 
 // Timed reports whether the time stamp is one that a station with a set clock can send.
-func (h Header) Timed() bool {
-	return h.Seconds != UnsetClock && int64(h.Sequence) <= clockHz(h.ClockMHz)/clockDivisor
+func (h Header) Timed() bool { return stamp{h.ClockMHz, h.Seconds, h.Sequence}.timed() }
+
+// stamp is a header's time alone, which unlike a Header fits in registers.
+type stamp struct {
+	clockMHz          int
+	seconds, sequence uint32
+}
+
+func (s stamp) index() int64 {
+	return (int64(s.seconds)*clockHz(s.clockMHz)+clockDivisor/2)/clockDivisor + int64(s.sequence)
+}
+
+func (s stamp) timed() bool {
+	return s.seconds != UnsetClock && int64(s.sequence) <= clockHz(s.clockMHz)/clockDivisor
 }
 
 // StationID is the station's number in LOFAR's own table, which need not be the one in its name.

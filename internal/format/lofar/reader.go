@@ -2,6 +2,7 @@ package lofar
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -32,6 +33,8 @@ type Reader struct {
 	aside [maxPayload]byte // keeps a payload while the junk after it passes through buffer
 
 	stream  Header // of a typical packet
+	usual   uint64 // the 8 bytes before the time stamp, in such a packet that is sound
+	size    int    // of such a packet
 	damage  format.Damage
 	junkEnd int64
 }
@@ -43,6 +46,8 @@ func NewReader(source io.Reader) (*Reader, error) {
 	for r.offset <= maxLeadingJunk && len(r.view(viewBytes)) >= HeaderBytes {
 		if r.atFirstPacket() {
 			r.stream = r.commonestStream()
+			r.stream.PayloadError = false
+			r.usual, r.size = binary.LittleEndian.Uint64(r.stream.Append(nil)), r.stream.PacketBytes()
 			return r, nil
 		}
 		r.skipJunk()
@@ -106,6 +111,24 @@ func (r *Reader) Damage() format.Damage { return r.damage }
 
 // Next returns the next packet, whose payload lasts until the next call, or io.EOF after the last.
 func (r *Reader) Next() (format.Packet, error) {
+	if len(r.unread) < viewBytes {
+		return r.judge()
+	}
+	// A short cut to what judge would find for nearly every packet: this header and the next are both the usual
+	// one, a packet apart within one second.
+	this, next, order := r.unread[:HeaderBytes], r.unread[r.size:][:HeaderBytes], binary.LittleEndian
+	h := stamp{r.stream.ClockMHz, order.Uint32(this[8:]), order.Uint32(this[12:])}
+	if order.Uint64(this) != r.usual || order.Uint64(next) != r.usual || !h.timed() ||
+		order.Uint32(next[8:]) != h.seconds || order.Uint32(next[12:]) != h.sequence+PacketSamples {
+		return r.judge()
+	}
+	offset, payload := r.offset, r.unread[HeaderBytes:r.size:r.size]
+	r.advance(r.size)
+	return format.Packet{Index: h.index(), Offset: offset, Payload: payload}, nil
+}
+
+// judge is Next for any bytes at all.
+func (r *Reader) judge() (format.Packet, error) {
 	h, found := r.seek()
 	switch {
 	case !found:

@@ -105,11 +105,15 @@ func (g *Guard) Pop() (Verdict, bool) {
 // Pull is Pop for a source that can be asked for packets. It returns the reader's error after the last verdict.
 func (g *Guard) Pull(reader format.Reader) (Verdict, error) {
 	for {
-		if v, ok := g.Pop(); ok {
-			return v, nil
+		if g.count > 0 {
+			if v, ok := g.Pop(); ok {
+				return v, nil
+			}
 		}
 		p, err := reader.Next()
 		switch {
+		case err == nil && g.count == 0 && p.Condition != format.Untimed && !g.doubtful(p.Index):
+			return Verdict{Packet: p, Ruling: g.follow(p.Index)}, nil // as Pop would, without the queue
 		case err == nil:
 			g.Push(p)
 		case g.count == 0:
