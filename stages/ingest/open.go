@@ -44,7 +44,7 @@ func newReplay(o Options, memory []byte) *Replay {
 			memory = memory[o.laneBytes(o.ringFrames(), lane):]
 			r.sources = append(r.sources, &source{
 				feed: f, path: path, reporter: newReporter(fmt.Sprintf("%q", path), station, lane),
-				guard: timeguard.New(r.limits), window: r.limits.Window, pages: newPager(f.ring.memory),
+				guard: timeguard.New(r.limits), window: r.limits.Window,
 			})
 		}
 	}

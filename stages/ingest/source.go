@@ -22,7 +22,6 @@ type source struct {
 	file   *recording.File
 	guard  *timeguard.Guard
 	window int64
-	pages  pager
 
 	next timeguard.Verdict // accepted and not yet stored, unless the file has ended
 	end  error             // io.EOF, or what else ended the file
@@ -70,7 +69,6 @@ func (s *source) ended() bool { return s.end != nil }
 // fill stores packets until no later one can hold a sample before an index.
 func (s *source) fill(ctx context.Context, until int64) (err error) {
 	for err == nil && !s.ended() && s.next.Index-s.window < until {
-		s.pages.reach(s.ring.duePlace * s.ring.frameBytes)
 		s.store(s.next)
 		err = s.advance(ctx)
 	}
