@@ -185,6 +185,33 @@ func TestARunWithoutACorrelatorIsHealthyOnlyIfItsBeamsHavePower(t *testing.T) {
 	}
 }
 
+func TestZerosFromTheStationsAreAnEventInTheLedger(t *testing.T) {
+	cfg, out := liveConfig(t, "duration=60s", "simulate.noise=1e-9"), t.TempDir()
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	live, err := engine.OpenLive(ctx, engine.Options{Config: cfg, Out: out})
+	succeed(t, err)
+	var running sync.WaitGroup
+	running.Go(func() { play(ctx, t, cfg) })
+	running.Go(func() {
+		defer stop()
+		if err := live.Run(ctx); err != nil {
+			t.Error(err)
+		}
+	})
+	told := false
+	for ; !told && ctx.Err() == nil; time.Sleep(200 * time.Millisecond) {
+		for record := range flagging.Read(filepath.Join(out, "ledger")) {
+			told = told || record.Event != nil && record.Event.Kind == "unhealthy"
+		}
+	}
+	stop()
+	running.Wait()
+	if !told {
+		t.Error("a minute of zeros left no event")
+	}
+}
+
 func TestALiveRunThatCannotBindLeavesItsFolderUsable(t *testing.T) {
 	cfg, out := liveConfig(t), t.TempDir()
 	taken, err := new(net.ListenConfig).ListenPacket(t.Context(), "udp", cfg.Stations[1].Sources[0][len("udp://"):])
