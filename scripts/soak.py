@@ -208,8 +208,13 @@ def await_ready(run: subprocess.Popen[bytes], port: int) -> None:
     raise Failure("pipeline run did not start")
 
 
-def watch(args: argparse.Namespace, run: subprocess.Popen[bytes], send: subprocess.Popen[bytes], port: int,
-          samples: list[Sample]) -> None:
+def watch(
+    args: argparse.Namespace,
+    run: subprocess.Popen[bytes],
+    send: subprocess.Popen[bytes],
+    port: int,
+    samples: list[Sample],
+) -> None:
     began, period, printed = time.monotonic(), min(5.0, max(0.5, args.duration / 300)), 0.0
     while run.poll() is None:
         if send.poll():
@@ -221,8 +226,10 @@ def watch(args: argparse.Namespace, run: subprocess.Popen[bytes], send: subproce
             failed = args.fail_fast and s["lost"] > 0
             if failed or elapsed >= printed + args.duration / 10:
                 printed = elapsed
-                print(", ".join(f"{name} {round(value, 2):.10g}" for name, value in s.items() if name != "bytes"),
-                      flush=True)
+                print(
+                    ", ".join(f"{name} {round(value, 2):.10g}" for name, value in s.items() if name != "bytes"),
+                    flush=True,
+                )
             if failed:
                 raise Failure(f"samples were lost within {elapsed:.0f} s")
         with contextlib.suppress(subprocess.TimeoutExpired):
@@ -283,10 +290,12 @@ def judge_samples(samples: list[Sample]) -> Iterator[str]:
         yield "there are too few samples of the metrics to judge growth"
         return
     first, last = samples[fifth], samples[-1]
-    print(f"Received: {(last['bytes'] - first['bytes']) * 8e-9 / (last['s'] - first['s']):.4g} Gb/s; "
-          f"kernel drops: {last['kernel drops']:.0f}; least margin: {min(s['margin s'] for s in samples):.2f} s")
+    print(
+        f"Received: {(last['bytes'] - first['bytes']) * 8e-9 / (last['s'] - first['s']):.4g} Gb/s; "
+        f"kernel drops: {last['kernel drops']:.0f}; least margin: {min(s['margin s'] for s in samples):.2f} s"
+    )
     for name in ["resident MB", "heap goal MB", *ALLOWED_GROWTH]:
-        values = [s[name] for s in samples[fifth:2 * fifth]]
+        values = [s[name] for s in samples[fifth : 2 * fifth]]
         early = max(values) if name.endswith("MB") else statistics.median(values)  # garbage grows until it is collected
         late = statistics.median(s[name] for s in samples[-fifth:])
         print(f"  {name}: first {early:.0f}, last {late:.0f}, most {max(s[name] for s in samples):.0f}")
@@ -306,9 +315,12 @@ def main() -> int:
     args = parse_arguments()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     packets = args.stations * args.lanes * SAMPLE_RATE_HZ / PACKET_SAMPLES
-    print(f"Input: {args.stations} stations x {args.lanes} lanes x {args.beamlets} beamlets, {packets:.0f} packets/s, "
-          f"{packets * (HEADER_BYTES + args.beamlets * BEAMLET_BYTES) * 8e-9:.4g} Gb/s, for {args.duration:g} s with "
-          f"{len(drills(args))} faults", flush=True)
+    print(
+        f"Input: {args.stations} stations x {args.lanes} lanes x {args.beamlets} beamlets, {packets:.0f} packets/s, "
+        f"{packets * (HEADER_BYTES + args.beamlets * BEAMLET_BYTES) * 8e-9:.4g} Gb/s, for {args.duration:g} s with "
+        f"{len(drills(args))} faults",
+        flush=True,
+    )
     problems: list[str] = []
     samples: list[Sample] = []
     with tempfile.TemporaryDirectory(prefix="soak-", dir=args.dir) as folder:
