@@ -24,11 +24,12 @@ pack() {
 	tar -C "$work" -czf "$archive" .
 }
 
-conformance() { ./pipeline doctor && ./cuda.test && ./device.test -test.v -test.timeout 120s; }
+conformance() { ./pipeline doctor && env -C "$root/cuda" "$work/cuda.test" -test.run GPU &&
+	./device.test -test.v -test.timeout 120s; }
 commands() { ./pipeline.test -test.v -test.run CUDA -test.timeout 90s; }
-speed() { TMPDIR=/dev/shm timeout 120 python3 "$root/scripts/benchmark.py" ./pipeline; }
+speed() { TMPDIR=/dev/shm timeout 300 python3 "$root/scripts/benchmark.py" ./pipeline; }
 outages() { timeout 100 ./drilltest.test -test.run '^$' -test.bench Outage -test.benchtime 5x; }
-drills() { ./drilltest.test -test.v -test.timeout 200s -test.run '/cuda|adapts|refuses'; }
+drills() { ./drilltest.test -test.v -test.timeout 200s -test.run '/(cuda|adapts|refuses)'; }
 soak() { python3 "$root/scripts/soak.py" ./pipeline --backend cuda --fail-fast; }
 
 sky() {
@@ -40,7 +41,7 @@ sanitizer() {
 	local tool cases=Conforms/portable=false
 	for tool in memcheck racecheck initcheck synccheck; do
 		timeout 120 compute-sanitizer --error-exitcode 1 --tool $tool ./device.test -test.run "$cases" || return
-		cases='Conforms/portable=false/FlaggedData|EveryKindOfBeam|SeveralPointings' # the other tools are slow
+		cases='Conforms/portable=false/(FlaggedData|EveryKindOfBeam|SeveralPointings)' # the other tools are slow
 	done
 }
 

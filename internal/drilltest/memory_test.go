@@ -64,12 +64,12 @@ func residentBytes(t *testing.T) int {
 
 func TestCUDAAdaptsToAFullCardOrRefusesWithFigures(t *testing.T) {
 	cardMemory(t)
-	path := night(t, 12, 122, 6200) // blocks of 286 MB, whose spectra take twice that
+	path := night(t, 12, 122, 6200)
 	clean, roomy, err := tryReplay(t, path, nil, "backend=cuda")
 	must(t, err)
 
 	t.Run("adapts", func(t *testing.T) {
-		leaveFree(t, 1500<<20)
+		leaveFree(t, 1000<<20) // a context takes half of that
 		out, tight, err := tryReplay(t, path, map[int64][]kernels.Drill{1: {kernels.DrillTrap}}, "backend=cuda")
 		must(t, err)
 		if tight.Backend != "cuda" || tight.Batch >= roomy.Batch {
