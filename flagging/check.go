@@ -79,6 +79,9 @@ func (r *Run) checkBlock(b *Block) error {
 				f.Samples, r.Stations[f.Station], f.Cause, left, expected)
 		}
 		flagged[f.Station] += f.Samples
+		if err := r.checkSubbands(b, &f); err != nil {
+			return err
+		}
 	}
 	for _, p := range b.Packets {
 		if p.Station < 0 || p.Station >= len(r.Stations) ||

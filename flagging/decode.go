@@ -96,7 +96,7 @@ func rowsOf(s *array.Struct) []row {
 	first, samples, attempts := numbers(s, "first"), numbers(s, "samples"), numbers(s, "attempts")
 	outcome, backend := texts(s, "outcome"), texts(s, "backend")
 	flags, packets := lists(s, "flags", flagsOf), lists(s, "packets", packetsOf)
-	weights := lists(s, "weights", weightsOf)
+	weights, packed := lists(s, "weights", weightsOf), lists(s, "flags", packedOf)
 	return each(s, func(i int) row {
 		b := Block{
 			Number: number[i], Steps: steps[i], Lane: int(lane[i]), First: first[i], Samples: samples[i],
@@ -106,7 +106,7 @@ func rowsOf(s *array.Struct) []row {
 		if times.IsValid(i) {
 			b.Start = time.Unix(0, int64(times.Value(i))).UTC()
 		}
-		return row{kind: kind[i], detail: detail[i], block: b}
+		return row{kind: kind[i], detail: detail[i], block: b, packed: packed[i]}
 	})
 }
 
@@ -119,6 +119,14 @@ func flagsOf(s *array.Struct) []Flag {
 			Ranges: ranges[i], Omitted: omitted[i],
 		}
 	})
+}
+
+func packedOf(s *array.Struct) [][]byte {
+	i, ok := s.DataType().(*arrow.StructType).FieldIdx("subbands")
+	if !ok { // revision 0
+		return make([][]byte, s.Len())
+	}
+	return each(s, s.Field(i).(*array.Binary).Value)
 }
 
 func rangesOf(s *array.Struct) []Range {

@@ -41,6 +41,9 @@ type row struct {
 	kind   string
 	detail string
 	block  Block
+
+	packed  [][]byte // nil, or [flag]: its Subbands
+	spreads []spread
 }
 
 // size is roughly the memory that a row takes, in bytes.
@@ -48,7 +51,13 @@ func (r *row) size() int {
 	b := &r.block
 	n := 256 + len(r.detail) + 48*len(b.Packets)
 	for _, f := range b.Flags {
-		n += 64 + 16*len(f.Ranges)
+		n += 88 + 16*len(f.Ranges)
+	}
+	for _, packed := range r.packed {
+		n += 24 + len(packed)
+	}
+	for _, s := range r.spreads {
+		n += 40 + len(s.packed)
 	}
 	for _, w := range b.Weights {
 		n += 32 + len(w.Product)
@@ -56,7 +65,9 @@ func (r *row) size() int {
 	return n
 }
 
-func newSchema(headerJSON string) *arrow.Schema {
+func newSchema(headerJSON string) *arrow.Schema { return schemaOf(revision, headerJSON) }
+
+func schemaOf(rev byte, headerJSON string) *arrow.Schema {
 	text := func(name string) arrow.Field {
 		return arrow.Field{Name: name, Type: arrow.BinaryTypes.String, Nullable: true}
 	}
@@ -67,16 +78,24 @@ func newSchema(headerJSON string) *arrow.Schema {
 		return arrow.Field{Name: name, Type: arrow.ListOf(arrow.StructOf(fields...)), Nullable: true}
 	}
 	metadata := arrow.NewMetadata([]string{keyVersion, keyRun}, []string{strconv.Itoa(Version), headerJSON})
-	return arrow.NewSchema([]arrow.Field{
+	flag := []arrow.Field{
+		number("station"), text("cause"), number("samples"), number("omitted"),
+		list("ranges", number("offset"), number("length")),
+	}
+	var added []arrow.Field
+	if rev >= 1 {
+		packed := arrow.Field{Name: "subbands", Type: arrow.BinaryTypes.Binary, Nullable: true}
+		flag, added = append(flag, packed), append(added, list("spreads", text("cause"), packed))
+	}
+	return arrow.NewSchema(append([]arrow.Field{
 		text("kind"), {Name: "time", Type: arrow.FixedWidthTypes.Timestamp_ns, Nullable: true}, text("detail"),
 		number("number"), number("steps"), number("lane"), number("first"), number("samples"),
 		text("outcome"), number("attempts"), text("backend"),
-		list("flags", number("station"), text("cause"), number("samples"), number("omitted"),
-			list("ranges", number("offset"), number("length"))),
+		list("flags", flag...),
 		list("packets", number("station"), number("late"), number("repeated"), number("reordered"),
 			number("invalid"), number("junk_bytes")),
 		list("weights", text("product"), number("expected"), number("lost")),
-	}, &metadata)
+	}, added...), &metadata)
 }
 
 // cursor appends values to the fields of a row or struct, in the schema's order.
@@ -103,6 +122,8 @@ func (c *cursor) text(s string) {
 	}
 	c.next().(*array.StringBuilder).Append(strings.ToValidUTF8(s, "\uFFFD"))
 }
+
+func (c *cursor) bytes(data []byte) { c.next().(*array.BinaryBuilder).Append(data) }
 
 func appendList[T any](c *cursor, items []T, add func(*cursor, T)) {
 	list := c.next().(*array.ListBuilder)
@@ -135,11 +156,17 @@ func appendRow(builder *array.RecordBuilder, r *row) {
 	c.text(string(b.Outcome))
 	c.numbers(int64(b.Attempts))
 	c.text(b.Backend)
+	packed := r.packed
 	appendList(c, b.Flags, func(c *cursor, f Flag) {
 		c.numbers(int64(f.Station))
 		c.text(string(f.Cause))
 		c.numbers(f.Samples, f.Omitted)
 		appendList(c, f.Ranges, func(c *cursor, r Range) { c.numbers(r.From, r.To-r.From) })
+		var subbands []byte
+		if packed != nil {
+			subbands, packed = packed[0], packed[1:]
+		}
+		c.bytes(subbands)
 	})
 	appendList(c, b.Packets, func(c *cursor, p Packets) {
 		c.numbers(int64(p.Station), p.Late, p.Repeated, p.Reordered, p.Invalid, p.JunkBytes)
@@ -147,6 +174,10 @@ func appendRow(builder *array.RecordBuilder, r *row) {
 	appendList(c, b.Weights, func(c *cursor, w Weight) {
 		c.text(w.Product)
 		c.numbers(w.Expected, w.Lost)
+	})
+	appendList(c, r.spreads, func(c *cursor, s spread) {
+		c.text(string(s.cause))
+		c.bytes(s.packed)
 	})
 }
 

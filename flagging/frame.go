@@ -11,7 +11,7 @@ const Version = 1
 
 // revision counts changes to the schema within a version. It tells a reader whether its own schema can stand in
 // for a segment's damaged one, so every added column must raise it.
-const revision = 0
+const revision = 1
 
 // A frame is one Arrow IPC message, with a seal in the padding of its metadata, where Arrow readers do not look:
 //

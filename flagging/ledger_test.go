@@ -117,6 +117,9 @@ func TestRecordsReadBackAsWritten(t *testing.T) {
 	w, err := Create(dir, run)
 	must(t, err)
 	reused := testBlock(0)
+	for _, b := range []*Block{&block, &reused} {
+		b.Flags = append(b.Flags, Flag{Cause: RFI, Samples: 301, Subbands: []int64{1, 0, 300}})
+	}
 	must(t, w.Block(reused))
 	reused.Flags[0].Ranges[0], reused.Packets[0], reused.Weights[0] = Range{}, Packets{}, Weight{}
 	must(t, errors.Join(w.Block(bare), w.Fault(fault), w.Event(event), w.Loss(loss)))
@@ -152,6 +155,8 @@ func TestBlocksThatCannotBalanceAreRefused(t *testing.T) {
 		"no cause":       func(b *Block) { b.Flags[0].Cause = "" },
 		"no outcome":     func(b *Block) { b.Outcome = "" },
 		"wrong lane":     func(b *Block) { b.Lane = 1 },
+		"few subbands":   func(b *Block) { b.Flags[0].Subbands = []int64{10} },
+		"subbands' sum":  func(b *Block) { b.Flags[0].Subbands = []int64{1, 2, 3} },
 		"no steps":       func(b *Block) { b.Steps = 0 },
 		"overflow":       func(b *Block) { b.Samples = math.MaxInt64 },
 		"repeated":       func(b *Block) { b.Number = 0 },

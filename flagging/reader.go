@@ -139,10 +139,10 @@ func (r *reader) segment(dir, name string, last bool) error {
 
 // spareSchema stands in for a segment's own when that is damaged.
 func spareSchema(f frame) ([]byte, error) {
-	if f.revision != revision {
+	if f.revision > revision {
 		return nil, errors.New("the segment's schema is lost, and its columns are not those of this program")
 	}
-	e, err := newEncoder(newSchema(""))
+	e, err := newEncoder(schemaOf(f.revision, ""))
 	if err != nil {
 		return nil, err
 	}
@@ -225,6 +225,9 @@ func (r *reader) block(in *row, useTotals bool) error {
 		return errors.New("the description of the run is lost")
 	}
 	b := &in.block
+	if err := r.header.unpackFlags(in); err != nil {
+		return err
+	}
 	if err := r.header.checkBlock(b); err != nil {
 		return err
 	}

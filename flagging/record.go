@@ -38,6 +38,9 @@ type Run struct {
 	// A subband has RateSamples samples in RateSeconds seconds.
 	RateSamples int64 `json:"rate_samples"`
 	RateSeconds int64 `json:"rate_seconds"`
+
+	FrequenciesHz  []float64 `json:"frequencies_hz,omitempty"`   // [subband]: its centre, if known
+	FalseAlarmRate float64   `json:"false_alarm_rate,omitempty"` // the share of noise that is expected to be flagged as RFI
 }
 
 // Block is the one record of a block. Its sample counts are summed over the lane's subbands: each station is
@@ -67,6 +70,10 @@ type Flag struct {
 	Samples int64   // exact, summed over subbands
 	Ranges  []Range // in order; the ledger stores only the first few
 	Omitted int64   // ranges that follow those listed; the ledger adds the ones that it leaves out
+
+	// Subbands, if not nil, has a count for each subband of the lane, in order, and they add up to Samples.
+	// Without it, all the lane's subbands lost the same.
+	Subbands []int64
 }
 
 // Range is the time steps [From, To), counted from a block's first sample.
@@ -114,6 +121,12 @@ type Event struct {
 	Lane    int       `json:"lane"`    // or -1
 	Message string    `json:"message"`
 }
+
+// Kinds of event that a report lists among its incidents. The event names the station.
+const (
+	EventClipping = "station_clipping" // too many of its samples are at the ends of their range
+	EventZeros    = "station_zeros"    // its packets come, and hold only zeros
+)
 
 // Loss records weight that was computed and that one output then failed to store. It stands apart from Block
 // because outputs have queues of their own, and may fail long after a block's record was written.

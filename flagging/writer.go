@@ -99,7 +99,7 @@ func (w *Writer) Block(b Block) error {
 	if err := w.run.checkNew(&b); err != nil {
 		return fmt.Errorf("the ledger refuses block %d: %w", b.Number, err)
 	}
-	r := row{kind: kindBlock, block: stored(b)}
+	r := blockRow(b)
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if err := w.admit(); err != nil {
