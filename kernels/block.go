@@ -12,6 +12,12 @@ type Block struct {
 	Lane   int
 	Inputs []Input // [station]
 
+	// OddOrigin says that the observation's first sample has an odd absolute index. Inverted real bands need it.
+	OddOrigin bool `json:",omitempty"`
+	// Peak bounds the magnitude of float32 samples, and is unused for others. The GPU scales spectra by it, so it
+	// should be close: see FloatPeak.
+	Peak float32 `json:",omitempty"`
+
 	Delays      []DelayCell  // in order, and over all of its spectra; or none
 	Calibration *Calibration // or nil
 
@@ -24,6 +30,10 @@ type Block struct {
 	Visibilities []float32
 	// Beams likewise receives [subband][beam of its pointing][channel][sample][component].
 	Beams []float32
+	// Flags likewise receives 1 for each flagged cell, and 0 for the others: the correlator's
+	// [subband][channel][window][station of the plan], and then the beamformer's
+	// [subband][channel][window][station of the beamformer]. It is empty unless the plan is Flagging.
+	Flags []byte `json:",omitempty"`
 }
 
 // Input is one station's frames. They cover the window of every valid spectrum, and may hold anything
@@ -87,6 +97,9 @@ func (p *Plan) check(b *Block) error {
 	if len(b.Inputs) != p.Stations {
 		return fmt.Errorf("%d inputs for %d stations", len(b.Inputs), p.Stations)
 	}
+	if p.Format.Floats() && !(b.Peak >= MinPeak && b.Peak <= MaxPeak) {
+		return fmt.Errorf("a peak of %g: the limit is %g to %g", b.Peak, MinPeak, MaxPeak)
+	}
 	size := p.FrameBytes(b.Lane)
 	for station, in := range b.Inputs {
 		if len(in.Frames[0])%size != 0 || len(in.Frames[1])%size != 0 || in.Bytes() > p.MaxFrames*size {
@@ -115,6 +128,9 @@ func (p *Plan) check(b *Block) error {
 	}
 	if len(b.Beams) != beams {
 		return fmt.Errorf("room for %d beam values, not %d", len(b.Beams), beams)
+	}
+	if correlator, beamformer := p.FlagLengths(b); len(b.Flags) != correlator+beamformer {
+		return fmt.Errorf("room for %d flags, not %d", len(b.Flags), correlator+beamformer)
 	}
 	return nil
 }

@@ -31,7 +31,7 @@ func (d Delay) At(seconds float64) float64 {
 }
 
 // Calibration is what each input, a polarisation of a station, is multiplied by besides its delay:
-// gain × exp(-2πi f_base delay).
+// gain × exp(-2πi f delay), f being FilterBank.OffsetHz. For complex samples that is f_base.
 type Calibration struct {
 	Gains         [][2]float32 // [subband of the lane][station][polarisation], flat, as re, im
 	DelaysSeconds []float64    // [station][polarisation], flat. Their phase at the subband's centre is in the gain.

@@ -15,10 +15,34 @@ type FilterBank struct {
 	MaxSpectra int // the most spectra in one block
 
 	Bandpass []float32 // [channel]: multiplies the voltages; may be empty
+
+	// Real is the plan's Format.Real. Real samples take two for each channel, and channel 0 is on the lower edge.
+	Real bool `json:",omitempty"`
 }
 
 // Stride is the number of samples from one spectrum to the next.
-func (f FilterBank) Stride() int { return f.Channels }
+func (f FilterBank) Stride() int {
+	if f.Real {
+		return 2 * f.Channels
+	}
+	return f.Channels
+}
+
+// BaseHz is f_base, a channel's centre in the band as it is sampled at some rate.
+func (f FilterBank) BaseHz(channel int, rateHz float64) float64 {
+	if !f.Real {
+		channel -= f.Channels / 2
+	}
+	return float64(channel) * rateHz / float64(f.Stride())
+}
+
+// OffsetHz is how far a channel's centre is above the middle of its subband, so f_sky less Lane.CentresHz.
+func (f FilterBank) OffsetHz(channel int, rateHz float64) float64 {
+	if f.Real {
+		return f.BaseHz(channel, rateHz) - rateHz/4
+	}
+	return f.BaseHz(channel, rateHz)
+}
 
 // Window is the number of samples that one spectrum is made from.
 func (f FilterBank) Window() int { return f.Taps * f.Stride() }
@@ -50,12 +74,15 @@ func (f FilterBank) Prototype() []float64 {
 	return h
 }
 
-// Coefficients is the prototype as a backend applies it, [tap][sample in the stride]. Its alternating sign
-// moves the subband's centre to the middle channel, so that a forward FFT gives rising frequency.
+// Coefficients is the prototype as a backend applies it, [tap][sample in the stride]. For complex samples its sign
+// alternates, which moves the subband's centre to the middle channel, so that a forward FFT gives rising frequency.
 func (f FilterBank) Coefficients() []float32 {
 	out := make([]float32, f.Window())
 	for j, h := range f.Prototype() {
-		out[j] = float32(h) * float32(1-2*(j%2))
+		out[j] = float32(h)
+		if !f.Real && j%2 == 1 {
+			out[j] = -out[j]
+		}
 	}
 	return out
 }

@@ -3,10 +3,7 @@
 package kernels
 
 import (
-	"errors"
-	"fmt"
 	"math/bits"
-	"slices"
 )
 
 // Limits on a plan.
@@ -21,15 +18,18 @@ const (
 	MaxStationBytes = 1 << 30
 )
 
-// Format says how samples are packed into frames. A frame is a packet's payload, as it was on the wire:
-// [slot][time][polarisation][re, im], two's complement, little-endian, low nibble first.
+// Format says how samples are packed into frames. A frame is a packet's payload, as it was on the wire. Without a
+// Packing it is LOFAR's: [slot][time][polarisation][re, im], two's complement, little-endian, low nibble first.
 type Format struct {
-	Bits         int // of one component: 4, 8 or 16
+	Bits         int // of one component: 4, 8 or 16; with a Packing, 1 to 16 or 32
 	Pols         int // 1 or 2
-	FrameSamples int // time steps in a frame: a power of two, at least 4
+	FrameSamples int // time steps in a frame: a power of two, at least 4; with a Packing, any number
+
+	Real    bool     `json:",omitempty"` // the samples have no imaginary part; needs a Packing
+	Packing *Packing `json:",omitempty"`
 }
 
-// SlotBytes is the size of one slot of a frame.
+// SlotBytes is the size of one slot of a frame that has no Packing.
 func (f Format) SlotBytes() int { return f.FrameSamples * f.Pols * 2 * f.Bits / 8 }
 
 // Lane is a group of subbands that share packets.
@@ -37,8 +37,23 @@ type Lane struct {
 	FrameSlots int     // slots in a frame
 	Slots      [][]int // [station][subband of the lane]: the slot that carries it
 
-	CentresHz []float64 // [subband of the lane]; needed only for delays
-	Pointings []int     // [subband of the lane]; if empty, all have pointing 0
+	// With a Packing, these two take the place of the slots. Starts is [station][subband of the lane][polarisation],
+	// the last two axes flat: the bit of a frame at which an input's first real part lies.
+	FrameBytes int     `json:",omitempty"` // a multiple of 4
+	Starts     [][]int `json:",omitempty"`
+
+	// Inverted is [station][subband of the lane], or empty, and needs a Packing. An inverted band is conjugated if
+	// complex. If real it is multiplied by (-1)^n, n being the absolute index of the sample that is read.
+	Inverted [][]bool `json:",omitempty"`
+
+	// CentresHz is the middle of each subband of the lane. Delays need it, and so does a Packing: it is what counts
+	// the subbands.
+	CentresHz []float64
+	Pointings []int // [subband of the lane]; if empty, all have pointing 0
+
+	// Blanked is the channels that are always flagged, of the correlator and of the beamformer. Each is
+	// [subband of the lane][channel], flat, or empty.
+	Blanked [2][]bool `json:",omitzero"`
 }
 
 // Pointing is the one that a subband of the lane has.
@@ -50,7 +65,12 @@ func (l Lane) Pointing(subband int) int {
 }
 
 // Subbands is the number of subbands in the lane.
-func (l Lane) Subbands() int { return len(l.Slots[0]) }
+func (l Lane) Subbands() int {
+	if len(l.Starts) > 0 {
+		return len(l.CentresHz)
+	}
+	return len(l.Slots[0])
+}
 
 // Plan is everything about an observation that a backend needs and that never changes during it.
 type Plan struct {
@@ -59,6 +79,7 @@ type Plan struct {
 	Lanes      []Lane
 	Correlator FilterBank  // with no channels, there is no correlator
 	Beamformer *Beamformer // or nil
+	Kurtosis   *Kurtosis   `json:",omitempty"` // or nil
 
 	SampleRateHz float64 // W; needed only for delays and calibration
 	Pointings    int     // directions that subbands are phased to; 0 counts as 1
@@ -86,7 +107,12 @@ func (p *Plan) ResultFloats() (most int) {
 }
 
 // FrameBytes is the size of a frame of a lane.
-func (p *Plan) FrameBytes(lane int) int { return p.Lanes[lane].FrameSlots * p.Format.SlotBytes() }
+func (p *Plan) FrameBytes(lane int) int {
+	if p.Format.Packing != nil {
+		return p.Lanes[lane].FrameBytes
+	}
+	return p.Lanes[lane].FrameSlots * p.Format.SlotBytes()
+}
 
 // Baselines counts the pairs of stations, autocorrelations included.
 func (p *Plan) Baselines() int { return p.Stations * (p.Stations + 1) / 2 }
@@ -111,10 +137,17 @@ func (p *Plan) MaxSubbands() int {
 // Work estimates the floating-point operations of the largest block, and the bytes of its frames and results.
 func (p *Plan) Work() (operations, bytes float64) {
 	inputs := float64(p.Stations * p.Format.Pols)
-	pass := func(bank FilterBank, perSample float64) {
-		samples := float64(p.MaxSubbands()) * float64(bank.MaxSpectra*bank.Stride()) * inputs
-		operations += samples * (float64(4*bank.Taps+5*bits.Len(uint(bank.Stride()))) + perSample)
-		bytes = max(bytes, samples*float64(p.Format.Bits)/4)
+	parts := 2.0 // of a sample
+	if p.Format.Real {
+		parts = 1
+	}
+	pass := func(bank FilterBank, perChannel float64) {
+		if p.Kurtosis != nil {
+			perChannel += 6
+		}
+		spectra := float64(p.MaxSubbands()) * float64(bank.MaxSpectra) * inputs
+		operations += spectra * float64(bank.Channels) * (float64(4*bank.Taps+5*bits.Len(uint(bank.Stride()))) + perChannel)
+		bytes = max(bytes, spectra*float64(bank.Stride())*parts*float64(p.Format.Bits)/8)
 	}
 	pass(p.Correlator, 4*inputs)
 	if f := p.Beamformer; f != nil {
@@ -124,73 +157,5 @@ func (p *Plan) Work() (operations, bytes float64) {
 		}
 		pass(f.Bank, 8*float64(beams+2))
 	}
-	return operations, bytes + 4*float64(p.ResultFloats())
+	return operations, bytes + 4*float64(p.ResultFloats()) + float64(p.FlagBytes())
 }
-
-// Validate reports the first thing in the plan that no backend could run.
-func (p *Plan) Validate() error {
-	switch f := p.Format; {
-	case p.Stations < 1 || p.Stations > MaxStations:
-		return fmt.Errorf("%d stations: the limit is 1 to %d", p.Stations, MaxStations)
-	case f.Bits != 4 && f.Bits != 8 && f.Bits != 16:
-		return fmt.Errorf("%d-bit samples: the choices are 4, 8 and 16", f.Bits)
-	case f.Pols != 1 && f.Pols != 2:
-		return fmt.Errorf("%d polarisations: the choices are 1 and 2", f.Pols)
-	case f.FrameSamples < 4 || !isPowerOfTwo(f.FrameSamples):
-		return fmt.Errorf("%d samples in a frame: it must be a power of two, at least 4", f.FrameSamples)
-	case len(p.Lanes) == 0:
-		return errors.New("the plan has no lanes")
-	case p.MaxFrames < 1:
-		return errors.New("the plan allows no frames in a block")
-	case p.Pointings < 0 || p.Pointings > MaxPointings:
-		return fmt.Errorf("%d pointings: the limit is %d", p.Pointings, MaxPointings)
-	case p.MaxCells < 0 || p.MaxCells > 0 && !(p.SampleRateHz > 0):
-		return errors.New("delays need a sample rate")
-	}
-	for i := range p.Lanes {
-		if err := p.validateLane(i); err != nil {
-			return fmt.Errorf("lane %d: %w", i, err)
-		}
-	}
-	if p.Beamformer != nil {
-		if err := p.Beamformer.validate(p); err != nil {
-			return fmt.Errorf("beamformer: %w", err)
-		}
-		if !p.Correlates() {
-			return nil
-		}
-	}
-	return p.Correlator.validate()
-}
-
-func (p *Plan) validateLane(index int) error {
-	lane := p.Lanes[index]
-	if len(lane.Slots) != p.Stations {
-		return fmt.Errorf("slots for %d stations, in a plan of %d", len(lane.Slots), p.Stations)
-	}
-	for station, slots := range lane.Slots {
-		if len(slots) == 0 || len(slots) != lane.Subbands() {
-			return fmt.Errorf("station %d has %d subbands and station 0 has %d", station, len(slots), lane.Subbands())
-		}
-		for _, slot := range slots {
-			if slot < 0 || slot >= lane.FrameSlots {
-				return fmt.Errorf("station %d uses slot %d of a frame of %d", station, slot, lane.FrameSlots)
-			}
-		}
-	}
-	if n := len(lane.CentresHz); n != lane.Subbands() && (n > 0 || p.MaxCells > 0) {
-		return fmt.Errorf("frequencies for %d of its %d subbands", n, lane.Subbands())
-	}
-	if n := len(lane.Pointings); n != lane.Subbands() && n > 0 ||
-		slices.ContainsFunc(lane.Pointings, func(i int) bool { return i < 0 || i >= p.PointingCount() }) {
-		return fmt.Errorf("its subbands do not each have one of %d pointings", p.PointingCount())
-	}
-	frame := float64(lane.FrameSlots) * float64(p.Format.FrameSamples) * float64(p.Format.Pols*p.Format.Bits) / 4
-	if size := float64(p.MaxFrames) * frame; size > MaxStationBytes {
-		return fmt.Errorf("a block holds %.0f bytes of each station, and the limit is %d: shorten the blocks",
-			size, MaxStationBytes)
-	}
-	return nil
-}
-
-func isPowerOfTwo(n int) bool { return n > 0 && bits.OnesCount(uint(n)) == 1 }

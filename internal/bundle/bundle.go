@@ -50,7 +50,7 @@ func (h *Header) FrameBytes() (bytes int64) {
 // encode completes a header with a block, and returns the file up to its frames.
 func (h *Header) encode(block *kernels.Block) ([]byte, error) {
 	h.Block, h.Runs = *block, nil
-	h.Block.Inputs, h.Block.Visibilities, h.Block.Beams = slices.Clone(block.Inputs), nil, nil
+	h.Block.Inputs, h.Block.Visibilities, h.Block.Beams, h.Block.Flags = slices.Clone(block.Inputs), nil, nil, nil
 	for i, in := range block.Inputs {
 		h.Block.Inputs[i].Frames = [2][]byte{}
 		h.Runs = append(h.Runs, [2]int{len(in.Frames[0]), len(in.Frames[1])})
