@@ -5,9 +5,14 @@ import (
 	"time"
 )
 
-// Rate is a subband's sample rate, exactly: Samples in Seconds. A sample index counts samples since 1970 in
-// Unix time, and is too large for a float64 to turn into a time.
-type Rate struct{ Samples, Seconds int64 }
+// Rate is a subband's sample rate, exactly: Samples in Seconds. A sample index counts samples since the epoch,
+// and is too large for a float64 to turn into a time.
+type Rate struct {
+	Samples, Seconds int64
+
+	// Epoch is the Unix time of index 0, in nanoseconds. One near the data keeps indices small at any rate.
+	Epoch int64
+}
 
 // Hz is the rate as a number.
 func (r Rate) Hz() float64 { return float64(r.Samples) / float64(r.Seconds) }
@@ -18,6 +23,7 @@ func (r Rate) Time(index int64) time.Time { return r.Centre(index, index) }
 // Centre is the middle of the sample indices [from, to), to the nearest nanosecond.
 func (r Rate) Centre(from, to int64) time.Time {
 	ns := roundedRatio(big.NewInt(from+to), r.Seconds*1e9, 2*r.Samples)
+	ns.Add(ns, big.NewInt(r.Epoch))
 	seconds, rest := new(big.Int).DivMod(ns, big.NewInt(1e9), new(big.Int))
 	return time.Unix(seconds.Int64(), rest.Int64()).UTC()
 }
@@ -25,7 +31,7 @@ func (r Rate) Centre(from, to int64) time.Time {
 // Index is the index of the sample nearest to a time.
 func (r Rate) Index(t time.Time) int64 {
 	ns := new(big.Int).Mul(big.NewInt(t.Unix()), big.NewInt(1e9))
-	ns.Add(ns, big.NewInt(int64(t.Nanosecond())))
+	ns.Add(ns, big.NewInt(int64(t.Nanosecond())-r.Epoch))
 	return roundedRatio(ns, r.Samples, r.Seconds*1e9).Int64()
 }
 
