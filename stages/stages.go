@@ -94,6 +94,7 @@ type Product struct {
 	Correlated, Beamformed kernels.Spectra
 	// The results are as in kernels.Block, and empty unless the outcome is Done.
 	Visibilities, Beams []float32
+	Flags               []byte
 
 	// Release gives the memory back to the GPU stage. Output calls it once.
 	Release func()

@@ -13,6 +13,7 @@ import (
 
 	"github.com/klauspost/compress/zstd"
 
+	"github.com/skyledger/skyledger/internal/shm"
 	"github.com/skyledger/skyledger/kernels"
 )
 
@@ -128,6 +129,10 @@ func (h *Header) Place(memory []byte, results []float32) (kernels.Block, error) 
 	// A wrong count of spectra gives a length that does not fit, and Check names the cause.
 	if sums, beams := h.Plan.ResultLengths(&block); beams >= 0 && beams <= len(results)-sums {
 		block.Visibilities, block.Beams = results[:sums], results[sums:][:beams]
+		room := shm.Bytes(results[sums+beams:])
+		if first, second := h.Plan.FlagLengths(&block); first+second > 0 && first+second <= len(room) {
+			block.Flags = room[:first+second]
+		}
 	}
 	return block, h.Plan.Check(&block)
 }

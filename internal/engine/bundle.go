@@ -84,7 +84,7 @@ func (b *Bundle) Run(ctx context.Context, o Options) (kernels.Info, *flagging.Fa
 	var met faults
 	err = stage.Run(ctx, in, out, &met)
 	if product := <-out; product != nil && product.Record.Outcome == flagging.Done {
-		b.Block.Visibilities, b.Block.Beams = product.Visibilities, product.Beams
+		b.Block.Visibilities, b.Block.Beams, b.Block.Flags = product.Visibilities, product.Beams, product.Flags
 		return info, nil, err
 	}
 	// Faults without the block are those of workers that could not start.

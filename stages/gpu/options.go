@@ -59,7 +59,7 @@ type Status struct {
 // many again as a dying worker may still write to. The stage works with as few as one.
 const ResultBuffers = maxQueued + maxInFlight
 
-// ResultBytes is the size of one block's results.
+// ResultBytes is the size of one block's results: visibilities, beams, and then flags.
 func ResultBytes(p *kernels.Plan) int64 {
-	return 4 * int64(max(p.ResultFloats(), 1))
+	return 4 * int64(max(p.ResultFloats()+(p.FlagBytes()+3)/4, 1))
 }
