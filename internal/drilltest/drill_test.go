@@ -29,7 +29,7 @@ import (
 
 func TestMain(m *testing.M) {
 	if worker.Invoked() {
-		if err := worker.Serve(backends.Opener(cuda.Open)); err != nil {
+		if err := worker.Serve(mappingAll(backends.Opener(cuda.Open))); err != nil {
 			os.Exit(1)
 		}
 		return

@@ -2,6 +2,7 @@ package worker
 
 import (
 	"encoding/gob"
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -18,14 +19,20 @@ import (
 	"github.com/skyledger/skyledger/kernels"
 )
 
-// maxUnanswered is more requests than a supervisor ever has outstanding, so that Send never waits.
-const maxUnanswered = 64
+const (
+	// maxUnanswered is more requests than a supervisor ever has outstanding, so that Send never waits.
+	maxUnanswered = 64
+
+	// statusPatience is how long news of a worker that was never ready waits for its exit status.
+	statusPatience = 2 * time.Second
+)
 
 // Process is the main process's end of a worker.
 type Process struct {
 	cmd      *exec.Cmd
 	requests chan Request
 	stderr   head
+	page     *shm.Arena // holds the lifeline
 }
 
 // Start starts a worker. Its replies go to a function, which may block, and end with Exited.
@@ -40,12 +47,16 @@ func Start(arena *shm.Arena, reply func(Reply)) (*Process, error) {
 	if err != nil {
 		return nil, err
 	}
+	page, err := newLifelinePage()
+	if err != nil {
+		return nil, errors.Join(err, conn.Close())
+	}
 
-	p := &Process{requests: make(chan Request, maxUnanswered)}
+	p := &Process{requests: make(chan Request, maxUnanswered), page: page}
 	p.cmd = &exec.Cmd{
 		Path:       "/proc/self/exe", // still this build if the binary is replaced during the night
 		Args:       []string{os.Args[0], argument},
-		ExtraFiles: []*os.File{theirs, arena.File()},
+		ExtraFiles: []*os.File{theirs, arena.File(), page.File()},
 		Stderr:     &p.stderr,
 		// A group of its own keeps the terminal's signals from it. The kernel kills it if we die, even while
 		// it is stopped or stuck in the driver.
@@ -63,62 +74,86 @@ func Start(arena *shm.Arena, reply func(Reply)) (*Process, error) {
 		}
 	}()
 	if err := <-started; err != nil {
-		_ = conn.Close()
+		_, _ = conn.Close(), page.Close()
 		return nil, fmt.Errorf("starting a worker: %w", err)
 	}
 	go p.converse(conn, reaped, reply)
 	return p, nil
 }
 
-func connect(fd int) (net.Conn, error) {
+func connect(fd int) (*net.UnixConn, error) {
 	file := os.NewFile(uintptr(fd), "socket")
 	defer file.Close()
-	return net.FileConn(file)
+	conn, err := net.FileConn(file)
+	if err != nil {
+		return nil, err
+	}
+	local, ok := conn.(*net.UnixConn)
+	if !ok {
+		return nil, errors.Join(fmt.Errorf("descriptor %d is no local socket", fd), conn.Close())
+	}
+	return local, nil
 }
 
-func (p *Process) converse(conn net.Conn, reaped <-chan struct{}, reply func(Reply)) {
-	var sending sync.WaitGroup
-	sending.Go(func() {
-		for encoder := gob.NewEncoder(conn); ; {
-			select {
-			case request := <-p.requests:
-				if encoder.Encode(request) != nil {
-					p.Kill()
-					return
-				}
-			case <-reaped:
-				return
-			}
+func (p *Process) converse(conn *net.UnixConn, reaped <-chan struct{}, reply func(Reply)) {
+	var helpers sync.WaitGroup
+	helpers.Go(func() { p.forward(conn, reaped) })
+	helpers.Go(func() {
+		if lifelineIn(p.page).await() {
+			_ = conn.CloseRead() // what the worker has written is still read, and then the end
 		}
 	})
+	served := false
 	for decoder := gob.NewDecoder(conn); ; {
 		var r Reply
 		if decoder.Decode(&r) != nil {
 			break
 		}
+		served = served || r.Kind == Ready
 		reply(r)
+	}
+	if !served { // it had no block, and why it died may be all that the user gets
+		select {
+		case <-reaped:
+		case <-time.After(statusPatience):
+		}
 	}
 	reply(Reply{Kind: Failed, Fault: p.death(reaped)})
 	p.Kill()
 	<-reaped
+	lifelineIn(p.page).cut()
 	_ = conn.Close()
-	sending.Wait()
-	reply(Reply{Kind: Exited})
+	helpers.Wait()
+	_ = p.page.Close()
+	reply(Reply{Kind: Exited, Fault: p.death(reaped)})
 }
 
-// death describes a worker whose socket closed. Tearing down a context can take long, and a standby should not
-// wait for that just so that we learn the exit status.
+func (p *Process) forward(conn net.Conn, reaped <-chan struct{}) {
+	for encoder := gob.NewEncoder(conn); ; {
+		select {
+		case request := <-p.requests:
+			if encoder.Encode(request) != nil {
+				p.Kill()
+				return
+			}
+		case <-reaped:
+			return
+		}
+	}
+}
+
+// death says what is known so far of how the worker ended.
 func (p *Process) death(reaped <-chan struct{}) *kernels.Fault {
 	message := "the worker died"
 	select {
 	case <-reaped:
 		message += " (" + p.cmd.ProcessState.String() + ")"
-	case <-time.After(20 * time.Millisecond):
+	default:
 	}
 	if said := p.stderr.String(); said != "" {
 		message += ", saying: " + said
 	}
-	return &kernels.Fault{Name: "WORKER_DIED", Message: message}
+	return &kernels.Fault{Name: Died, Message: message}
 }
 
 // Send queues a request.

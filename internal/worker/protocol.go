@@ -9,9 +9,13 @@ import (
 
 // The descriptors that a worker inherits.
 const (
-	socketFD = 3
-	memoryFD = 4
+	socketFD   = 3
+	memoryFD   = 4
+	lifelineFD = 5
 )
+
+// Died names the fault of a worker that ended unasked.
+const Died = "WORKER_DIED"
 
 // argument is the whole command line of a worker.
 const argument = "__backend"
@@ -79,11 +83,11 @@ const (
 	Exited             // the process has been reaped; always the last reply
 )
 
-// Reply is news from a worker. One that dies gives Failed and then Exited.
+// Reply is news from a worker. One that dies gives Failed at once, and Exited when its exit status is known.
 type Reply struct {
 	Generation int // set by the receiving side
 	Kind       Kind
 	Block      int64
 	Info       kernels.Info   // with Ready
-	Fault      *kernels.Fault // with Failed
+	Fault      *kernels.Fault // with Failed; with Exited, how it ended
 }

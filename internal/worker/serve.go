@@ -41,6 +41,9 @@ func Serve(open Opener) error {
 	if err != nil {
 		return err
 	}
+	if err := holdLifeline(os.NewFile(lifelineFD, "lifeline")); err != nil {
+		return err
+	}
 	encoder, requests := gob.NewEncoder(conn), make(chan Request, maxUnanswered)
 	s := &server{open: open, arena: arena, reply: func(r Reply) {
 		_ = encoder.Encode(r) // if the main process is gone, reading fails too

@@ -11,6 +11,9 @@ import (
 const (
 	backendCUDA = "cuda"
 	backendCPU  = "cpu"
+
+	// retryHeadStart is the longest that a new standby leaves the driver to a retry.
+	retryHeadStart = 500 * time.Millisecond
 )
 
 // process is a worker as the stage sees it.
@@ -102,7 +105,7 @@ func (c *crew) anyIs(state state, backend string) bool {
 	return false
 }
 
-// staff fills the empty roles.
+// staff fills the active role.
 func (s *Stage) staff(due *agenda) {
 	if s.probe.isReady() && len(s.running()) == 0 {
 		s.restoreCard()
@@ -113,16 +116,26 @@ func (s *Stage) staff(due *agenda) {
 		}
 		s.active, s.standby = s.standby, nil
 	}
-	// A dying worker still holds its memory, and in exclusive mode the whole card.
-	free := func(backend string) bool { return s.fatal == nil && backend != "" && !s.anyIs(dying, backend) }
-	if s.active == nil && free(s.backend) && due.reached(s.notBefore) {
+	if s.active == nil && s.free(s.backend) && due.reached(s.notBefore) {
 		s.hire(&s.active, s.backend)
 	}
-	if s.aside && s.probe == nil && free(backendCUDA) && !s.anyIs(stuck, backendCUDA) && due.reached(s.probes.next) {
+}
+
+// free reports whether a worker may start. A dying one still holds its memory, and in exclusive mode the whole card.
+func (s *Stage) free(backend string) bool {
+	return s.fatal == nil && backend != "" && !s.anyIs(dying, backend)
+}
+
+// staffSpares fills the other roles. It comes after dispatch, so that no block waits while a process starts.
+func (s *Stage) staffSpares(due *agenda) {
+	if s.aside && s.probe == nil && s.free(backendCUDA) && !s.anyIs(stuck, backendCUDA) && due.reached(s.probes.next) {
 		s.hire(&s.probe, backendCUDA)
 	}
-	if !s.aside && !s.o.NoStandby && s.standby == nil && s.active.isReady() && free(s.backend) &&
-		due.reached(s.standbys.next) {
+	if s.aside || s.o.NoStandby || s.standby != nil || !s.active.isReady() || !s.free(s.backend) {
+		return
+	}
+	retrying := len(s.open) > 0 && len(s.running()) > 0
+	if due.reached(s.standbys.next) && (!retrying || due.reached(s.active.progress.Add(retryHeadStart))) {
 		s.hire(&s.standby, s.backend)
 		s.standby.spare = true
 	}
@@ -161,6 +174,7 @@ func (s *Stage) hear(reply worker.Reply) {
 	switch {
 	case reply.Kind == worker.Exited:
 		s.unquarantine(m)
+		s.explain(m.generation, reply.Fault)
 		delete(s.members, m.generation)
 	case m.state == dying || m.state == stuck:
 	case reply.Kind == worker.Failed:

@@ -6,10 +6,12 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/skyledger/skyledger/flagging"
+	"github.com/skyledger/skyledger/internal/worker"
+	"github.com/skyledger/skyledger/kernels"
 )
 
 // journal holds what the stage has to tell the ledger. The log hears of a fault at once, and the ledger when its
-// outage is known.
+// outage is known, and the exit status of a worker that died.
 type journal struct {
 	log    *zap.Logger
 	ledger Ledger
@@ -17,11 +19,14 @@ type journal struct {
 	open   []outage
 	faults []flagging.Fault
 	events []flagging.Event
+
+	unreaped map[int]bool // generations that died, and whose faults wait for the cause
 }
 
 type outage struct {
-	fault flagging.Fault
-	began time.Time
+	fault      flagging.Fault
+	began      time.Time
+	dispatched time.Time // when a worker first had a block again
 }
 
 func (j *journal) note(kind, message string) {
@@ -41,12 +46,49 @@ func (j *journal) record(fault flagging.Fault) {
 
 func (j *journal) beginOutage(fault flagging.Fault, began time.Time) {
 	j.warn(fault)
-	j.open = append(j.open, outage{fault, began})
+	j.open = append(j.open, outage{fault: fault, began: began})
 }
 
 func (j *journal) warn(fault flagging.Fault) {
+	if fault.Name == worker.Died {
+		j.unreaped[fault.Generation] = true
+	}
 	j.log.Warn("backend fault: "+fault.Message, zap.String("action", fault.Action), zap.Int64s("blocks", fault.Blocks),
 		zap.Int("generation", fault.Generation), zap.Bool("injected", fault.Injected))
+}
+
+// explain completes the fault of a worker that died. cause is nil if it will not be known.
+func (j *journal) explain(generation int, cause *kernels.Fault) {
+	amend := func(f *flagging.Fault) {
+		if cause != nil && f.Generation == generation && f.Name == worker.Died && f.Message != cause.Message {
+			f.Message = cause.Message
+			j.log.Warn(cause.Message, zap.Int("generation", generation))
+		}
+	}
+	for i := range j.open {
+		amend(&j.open[i].fault)
+	}
+	for i := range j.faults {
+		amend(&j.faults[i])
+	}
+	delete(j.unreaped, generation)
+}
+
+func (j *journal) dispatched() {
+	for i := range j.open {
+		if j.open[i].dispatched.IsZero() {
+			j.open[i].dispatched = time.Now()
+		}
+	}
+}
+
+// recovered ends the outages at a good block, and logs where their time went.
+func (j *journal) recovered() {
+	for _, o := range j.open {
+		j.log.Info("recovered from "+o.fault.Name, zap.Duration("to_notice", o.fault.Time.Sub(o.began)),
+			zap.Duration("to_dispatch", o.dispatched.Sub(o.fault.Time)), zap.Duration("to_done", time.Since(o.dispatched)))
+	}
+	j.endOutage()
 }
 
 func (j *journal) endOutage() {
@@ -58,7 +100,7 @@ func (j *journal) endOutage() {
 }
 
 func (j *journal) flush() error {
-	for ; len(j.faults) > 0; j.faults = j.faults[1:] {
+	for ; len(j.faults) > 0 && !j.unreaped[j.faults[0].Generation]; j.faults = j.faults[1:] {
 		if err := j.ledger.Fault(j.faults[0]); err != nil {
 			return err
 		}

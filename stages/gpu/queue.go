@@ -106,6 +106,7 @@ func (s *Stage) send(it *item) {
 	}
 	it.running, it.drill = true, job.Drill
 	it.block.Record.Attempts++
+	s.dispatched()
 	s.active.process.Send(worker.Request{Job: job})
 }
 
@@ -217,7 +218,7 @@ func (s *Stage) confirm(number int64) {
 			if s.active.drill != nil && s.active.drill.block == number {
 				s.active.drill = nil
 			}
-			s.endOutage()
+			s.recovered()
 		}
 	}
 }

@@ -211,6 +211,7 @@ func (s *Stage) wedged(m *member) {
 		"worker %d has not ended %v after it was killed: the driver is stuck, and the card needs an operator",
 		m.generation, reapTimeout)}
 	s.note("worker_stuck", fault.Message)
+	s.explain(m.generation, nil)
 	switch {
 	case m.setup.Backend != backendCUDA || s.aside || len(s.running()) > 0 || s.active.isReady() && s.failures == 0:
 		// Blocks are getting done, or their deadline will tell.

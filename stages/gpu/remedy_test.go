@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/skyledger/skyledger/internal/worker"
 	"github.com/skyledger/skyledger/kernels"
 )
 
@@ -63,6 +64,33 @@ func TestAStandbyTakesOverAtOnceAndAColdStartWaitsForTheReaping(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestADeathIsRecordedWithItsCauseWhichNoBlockWaitsFor(t *testing.T) {
+	for _, stuck := range []bool{false, true} {
+		simulate(t, func(r *rig) {
+			r.blocks = 30
+			r.onBlock = func(w *scripted, n int64) *kernels.Fault {
+				w.unkillable = stuck && w.number == 1
+				return when(w.number == 1 && n == 3, &kernels.Fault{Name: worker.Died, Message: "died"})
+			}
+			r.expect(nil, actionReplace)
+			if f := r.faults[0]; f.Outage != 2*blockTime || (f.Message == "reaped") == stuck {
+				r.Errorf("stuck %v: %+v", stuck, f)
+			}
+		})
+	}
+}
+
+func TestANewStandbyLeavesTheDriverToARetry(t *testing.T) {
+	simulate(t, func(r *rig) {
+		r.failBlock(3, fault(kernels.ClassProcess), fault(kernels.ClassProcess)) // the second replacement starts cold
+		r.expect(nil, actionReplace, actionReplace)
+		last := r.faults[1]
+		if done := last.Time.Add(last.Outage - blockTime); len(r.workers) != 4 || r.workers[3].born.Before(done) {
+			r.Errorf("%d workers, of which the last began before %v", len(r.workers), done)
+		}
+	})
 }
 
 func TestTheDeadlineCatchesAHangAndDoubles(t *testing.T) {

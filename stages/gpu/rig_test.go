@@ -306,7 +306,7 @@ func (w *scripted) live() {
 	}
 	w.reply(worker.Reply{Kind: worker.Failed, Fault: fault(kernels.ClassProcess)})
 	w.locked(func() { w.reaped = true })
-	w.reply(worker.Reply{Kind: worker.Exited})
+	w.reply(worker.Reply{Kind: worker.Exited, Fault: &kernels.Fault{Name: worker.Died, Message: "reaped"}})
 }
 
 func (w *scripted) open(request worker.Request) (f *kernels.Fault) {

@@ -49,7 +49,7 @@ func Start(ctx context.Context, o Options) (*Stage, error) {
 		o.startTimeout = startTimeout(len(o.Arena.Memory()))
 	}
 	s := &Stage{o: o, crew: newCrew(), drills: maps.Clone(o.Drills), timer: time.NewTimer(0)}
-	s.log, s.backend = o.Log, backendCUDA
+	s.log, s.unreaped, s.backend = o.Log, map[int]bool{}, backendCUDA
 	if o.Backend == backendCPU {
 		s.backend = backendCPU
 	}
@@ -93,6 +93,7 @@ func (s *Stage) Run(ctx context.Context, in <-chan *stages.Block, out chan<- *st
 			s.drills[number][0], number))
 	}
 	s.endOutage()
+	clear(s.unreaped)
 	return errors.Join(err, s.flush())
 }
 
@@ -154,6 +155,7 @@ func (s *Stage) tend() {
 	s.staff(due)
 	s.giveUp(due)
 	s.dispatch(due)
+	s.staffSpares(due)
 	s.watch(due)
 	s.wake = due.next
 	if s.timer.Stop(); !due.next.IsZero() {
