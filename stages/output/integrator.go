@@ -2,11 +2,9 @@ package output
 
 import (
 	"fmt"
-	"unsafe"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/skyledger/skyledger/flagging"
+	"github.com/skyledger/skyledger/internal/bulk"
 	"github.com/skyledger/skyledger/stages"
 )
 
@@ -39,7 +37,7 @@ func newIntegrator(o *stages.Observation) *integrator {
 	g := &integrator{
 		observation: o,
 		result: Integration{
-			means:       makeHuge[float32](len(o.Subbands) * o.Plan.VisibilityFloats()),
+			means:       bulk.Make[float32](len(o.Subbands) * o.Plan.VisibilityFloats()),
 			counts:      make([][]int64, len(o.Subbands)),
 			channels:    o.Plan.Correlator.Channels,
 			fullSpectra: o.Timeline.IntegrationSpectra,
@@ -52,7 +50,7 @@ func newIntegrator(o *stages.Observation) *integrator {
 		g.result.rows = append(g.result.rows, row(g.result.means, subband, len(o.Subbands)))
 	}
 	if o.Timeline.IntegrationSteps > 1 {
-		g.sums = makeHuge[float64](len(g.result.means))
+		g.sums = bulk.Make[float64](len(g.result.means))
 	}
 	for lane, subbands := range o.Lanes {
 		g.counts[lane] = make([][]int64, o.Plan.PointingCount())
@@ -65,18 +63,6 @@ func newIntegrator(o *stages.Observation) *integrator {
 		}
 	}
 	return g
-}
-
-// makeHuge makes a slice that will all be written, and so is cheaper to touch in huge pages.
-func makeHuge[T float32 | float64](n int) []T {
-	const hugePageBytes = 2 << 20
-	values := make([]T, n)
-	if bytes := n * int(unsafe.Sizeof(T(0))); bytes >= 2*hugePageBytes {
-		memory := unsafe.Slice((*byte)(unsafe.Pointer(&values[0])), bytes)
-		toPage := -uintptr(unsafe.Pointer(&values[0])) % hugePageBytes
-		_ = unix.Madvise(memory[toPage:], unix.MADV_HUGEPAGE) // small pages serve as well
-	}
-	return values
 }
 
 // check refuses a product whose sums or masks have the wrong shape.
@@ -121,9 +107,7 @@ func (g *integrator) add(p *stages.Product) (good []int64) {
 		if first {
 			clear(sums)
 		}
-		for j, value := range block {
-			sums[j] += float64(value)
-		}
+		bulk.Add(sums, block)
 	})
 	return good
 }
@@ -179,10 +163,7 @@ func divide[T float32 | float64](means []float32, sums []T, counts []int64) {
 			clear(dst)
 			continue
 		}
-		scale := 1 / float64(count)
-		for i, sum := range sums[baseline*size:][:size] {
-			dst[i] = float32(float64(sum) * scale)
-		}
+		bulk.Scale(dst, sums[baseline*size:], 1/float64(count))
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"unsafe"
 
 	"github.com/skyledger/skyledger/flagging"
+	"github.com/skyledger/skyledger/internal/bulk"
 	"github.com/skyledger/skyledger/internal/format/beam"
 	"github.com/skyledger/skyledger/kernels"
 	"github.com/skyledger/skyledger/stages"
@@ -69,7 +70,7 @@ func newJoiner(o *stages.Observation) *joiner {
 	places, pointings := make([]place, len(o.Subbands)), make([]int, len(o.Subbands))
 	for lane, subbands := range o.Lanes {
 		l := joinedLane{
-			data:    make([]float32, plan.BeamFloats(lane, len(subbands), f.Bank.MaxSpectra)),
+			data:    bulk.Make[float32](plan.BeamFloats(lane, len(subbands), f.Bank.MaxSpectra)),
 			weights: make([][]float32, plan.PointingCount()),
 			good:    make([][]int64, plan.PointingCount()),
 		}
@@ -120,7 +121,7 @@ func (j *joiner) add(p *stages.Product) (good []int64) {
 	}
 	lane := &j.lanes[p.Record.Lane]
 	lane.done = true
-	copy(lane.data, p.Beams)
+	copyFloats(lane.data, p.Beams)
 	for pointing, weights := range lane.weights {
 		if weights == nil {
 			continue

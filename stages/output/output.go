@@ -59,6 +59,8 @@ type Stage struct {
 
 	begun, beamed bool // a product has come; a beam's sample has
 
+	watch stopwatch
+
 	ledgerFailed bool
 	err          error
 }
@@ -124,10 +126,14 @@ func (s *Stage) Run(_ context.Context, in <-chan *stages.Product) error {
 	for _, sink := range s.sinks {
 		sink.start()
 	}
+	s.watch.start()
 	for product := range in {
+		s.watch.charge(&s.watch.Waiting)
 		s.begun, s.beamed = true, s.beamed || product.Beamformed.Count > 0
 		s.take(product)
+		s.watch.charge(&s.watch.Summing)
 	}
+	s.watch.start()
 	s.finish()
 	s.flushBeams()
 	if o := s.options; s.begun && !s.beamed && s.beams != nil && o.Log != nil {
@@ -135,6 +141,7 @@ func (s *Stage) Run(_ context.Context, in <-chan *stages.Product) error {
 			"beamformer.time_integration", o.Observation.Rate.Duration(int64(o.Observation.Plan.Beamformer.SampleLength()))))
 	}
 	s.fail(drain(s.sinks))
+	s.watch.charge(&s.watch.Storing)
 	return s.err
 }
 
@@ -208,6 +215,8 @@ func (s *Stage) flushBeams() {
 	if s.beams == nil {
 		return
 	}
+	s.watch.charge(&s.watch.Summing)
+	defer s.watch.charge(&s.watch.Storing)
 	for i := 0; i < len(s.beamSinks) && s.beams.samples > 0; i++ {
 		s.fail(s.beamSinks[i].put(s.beams))
 	}
@@ -223,6 +232,8 @@ func (s *Stage) finish() {
 	if integration == nil {
 		return
 	}
+	s.watch.charge(&s.watch.Summing)
+	defer s.watch.charge(&s.watch.Storing)
 	if s.options.Integrated != nil {
 		s.options.Integrated(integration)
 	}
