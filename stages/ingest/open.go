@@ -7,20 +7,24 @@ import (
 	"math"
 	"runtime"
 	"slices"
+	"time"
 
 	"go.uber.org/zap"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/skyledger/skyledger/internal/bulk"
 	"github.com/skyledger/skyledger/internal/recording/timeguard"
 )
 
-// Open opens every source, fixes the observation's start, and reads up to the end of the first time step.
+// Open opens every source, fixes the observation's start, and reads up to it.
 // The ring must hold RingBytes, and belongs to the replay until its last block is released.
 func Open(ctx context.Context, o Options, ring []byte) (*Replay, error) {
 	if err := o.validate(len(ring), func() int64 { return RingBytes(o) }); err != nil {
 		return nil, err
 	}
 	r := newReplay(o, ring)
+	r.watch.since = time.Now()
+	defer r.watch.charge(&r.watch.Opening)
 	if err := r.prime(ctx); err != nil {
 		r.Close()
 		return nil, err
@@ -41,6 +45,7 @@ func newReplay(o Options, memory []byte) *Replay {
 	for station, paths := range o.Sources {
 		for lane, path := range paths {
 			f := newFeed(newRing(memory, o.ringFrames(), plan.Format, plan.Lanes[lane].FrameSlots), station, counted)
+			f.ring.streams = !o.PlainCopy
 			memory = memory[o.laneBytes(o.ringFrames(), lane):]
 			r.sources = append(r.sources, &source{
 				feed: f, path: path, reporter: newReporter(fmt.Sprintf("%q", path), station, lane),
@@ -52,7 +57,7 @@ func newReplay(o Options, memory []byte) *Replay {
 }
 
 func (r *Replay) prime(ctx context.Context) error {
-	if err := r.each(func(s *source) error { return s.open(ctx, r.observation) }); err != nil {
+	if err := r.each(func(s *source) error { return s.open(ctx, r.options) }); err != nil {
 		return err
 	}
 	rate := r.observation.Rate
@@ -73,7 +78,7 @@ func (r *Replay) prime(ctx context.Context) error {
 			s.counted.to = r.origin + r.length
 		}
 	}
-	if _, err := r.fill(ctx, 0); err != nil {
+	if err := r.each(func(s *source) error { return s.fill(ctx, r.origin+1) }); err != nil {
 		return err
 	}
 	if end, known := r.dataEnd(); known && end <= r.origin {
@@ -91,6 +96,7 @@ func (r *Replay) each(work func(*source) error) error {
 	for i, s := range r.sources {
 		group.Go(func() error {
 			errs[i] = work(s)
+			bulk.Fence()
 			return errs[i]
 		})
 	}

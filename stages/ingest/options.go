@@ -30,6 +30,17 @@ type Options struct {
 
 	Depth int         // time steps that may be unreleased at once: at least 1
 	Log   *zap.Logger // may be nil
+
+	// These are for measuring a replay.
+	Open      func(path string) (*recording.File, error) // in place of recording.Open, unless nil
+	PlainCopy bool                                       // copy payloads through the caches
+}
+
+func (o Options) open(path string) (*recording.File, error) {
+	if o.Open != nil {
+		return o.Open(path)
+	}
+	return recording.Open(path)
 }
 
 // MaxFrames is the value for Plan.MaxFrames. It needs the timeline, the delays, and the plan's format, filter banks
@@ -90,7 +101,7 @@ func HeapBytes(o Options) int64 {
 	for _, lanes := range o.Sources {
 		for _, path := range lanes {
 			total += tags
-			if f, err := recording.Open(path); err == nil { // Open reports those that fail
+			if f, err := o.open(path); err == nil { // Open reports those that fail
 				total += f.HeapBytes() + (timeguard.Lookahead+1)*int64(f.Info().PayloadBytes())
 				f.Close()
 			}

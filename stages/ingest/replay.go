@@ -30,7 +30,7 @@ type Replay struct {
 	sources []*source
 
 	unreleased []chan struct{} // for each step sent, oldest first: closed when its last block is released
-	held       atomic.Int64
+	watch      stopwatch
 }
 
 // Run sends every block in order, and closes out. It calls event, which may be nil, from its own goroutine.
@@ -39,12 +39,15 @@ type Replay struct {
 func (r *Replay) Run(ctx context.Context, out chan<- *stages.Block, event func(flagging.Event)) error {
 	defer close(out)
 	mayHold := r.options.Depth - 1
+	r.watch.since = time.Now()
 	for number := int64(0); r.observation.Timeline.First(number) < r.length; {
 		if err := r.awaitRelease(ctx, mayHold); err != nil {
 			return err
 		}
+		r.watch.charge(&r.watch.Waiting)
 		blocks, err := r.nextBlocks(ctx, number)
 		r.handOnEvents(event)
+		r.watch.charge(&r.watch.Sealing)
 		if err != nil {
 			return err
 		}
@@ -75,6 +78,7 @@ func (r *Replay) nextBlocks(ctx context.Context, number int64) ([]*stages.Block,
 	if err != nil {
 		return nil, err
 	}
+	r.watch.charge(&r.watch.Reading)
 	for i, s := range r.sources {
 		held[i] = s.take(needed(r.observation, step).shift(r.origin), r.origin+step.to)
 	}
@@ -141,12 +145,12 @@ func (r *Replay) send(ctx context.Context, out chan<- *stages.Block, blocks []*s
 	left.Store(int64(len(blocks)))
 	for _, b := range blocks {
 		b.Release = sync.OnceFunc(func() {
-			r.held.Add(-1)
+			r.watch.hold(-1)
 			if left.Add(-1) == 0 {
 				close(released)
 			}
 		})
-		r.held.Add(1)
+		r.watch.hold(1)
 		select {
 		case out <- b:
 		case <-ctx.Done():
@@ -177,7 +181,7 @@ func (r *Replay) Progress() (done, total int64) {
 }
 
 // Held is the number of blocks that have been sent and not released. It is safe for concurrent use.
-func (r *Replay) Held() int { return int(r.held.Load()) }
+func (r *Replay) Held() int { return r.watch.hold(0) }
 
 // Close closes the files. Run must not be running.
 func (r *Replay) Close() {

@@ -4,6 +4,7 @@ import (
 	"math/bits"
 	"slices"
 
+	"github.com/skyledger/skyledger/internal/bulk"
 	"github.com/skyledger/skyledger/kernels"
 )
 
@@ -27,6 +28,7 @@ type ring struct {
 	frameBytes, slotBytes int
 	phase                 int64
 	phased                bool
+	streams               bool // whole frames go past the caches, so its user must call bulk.Fence
 
 	due      int64 // the frame after the last one written
 	duePlace int   // and its place, which spares a stream in order all divisions
@@ -62,7 +64,11 @@ func (r *ring) put(index int64, payload []byte) (stored bool) {
 	}
 	if t := &r.tags[r.duePlace]; index == r.start(r.due) && t.frame != r.due && payload != nil {
 		*t = tag{frame: r.due, present: sampleBits(span{0, r.length})}
-		copy(r.memory[r.duePlace*r.frameBytes:][:r.frameBytes], payload)
+		if frame := r.memory[r.duePlace*r.frameBytes:][:r.frameBytes]; r.streams {
+			bulk.Stream(frame, payload)
+		} else {
+			copy(frame, payload)
+		}
 		r.wrote(r.due, r.duePlace)
 		return true
 	}
@@ -152,10 +158,18 @@ func (r *ring) forgetHoles(before int64) {
 // It heeds only the frames of what its user has stored.
 func (r *ring) survey(over, stored span) (present, invalid []span) {
 	if stored = stored.within(over); !stored.empty() {
-		for frame := r.frameAt(stored.from); r.start(frame) < stored.to; frame++ {
-			if t := r.tags[r.place(frame)]; t.frame == frame {
-				present = appendRuns(present, t.present, r.start(frame), stored)
-				invalid = appendRuns(invalid, t.invalid, r.start(frame), stored)
+		frame, whole := r.frameAt(stored.from), sampleBits(span{0, r.length})
+		for place := r.place(frame); r.start(frame) < stored.to; frame, place = frame+1, place+1 {
+			if place == len(r.tags) {
+				place = 0
+			}
+			switch t, start, last := r.tags[place], r.start(frame), len(present)-1; {
+			case t.frame != frame:
+			case t.present == whole && last >= 0 && present[last].to == start: // nearly always
+				present[last].to = min(start+r.length, stored.to)
+			default:
+				present = appendRuns(present, t.present, start, stored)
+				invalid = appendRuns(invalid, t.invalid, start, stored)
 			}
 		}
 	}

@@ -29,11 +29,11 @@ type source struct {
 }
 
 // open reads until no packet can come that is earlier than those stored.
-func (s *source) open(ctx context.Context, o *stages.Observation) (err error) {
-	if s.file, err = recording.Open(s.path); err != nil {
+func (s *source) open(ctx context.Context, o Options) (err error) {
+	if s.file, err = o.open(s.path); err != nil {
 		return err
 	}
-	if err := fits(s.file.Info(), o, s.station, s.lane); err != nil {
+	if err := fits(s.file.Info(), o.Observation, s.station, s.lane); err != nil {
 		return fmt.Errorf("%q does not fit the observation: %w", s.path, err)
 	}
 	if err := s.advance(ctx); err != nil {

@@ -25,7 +25,8 @@ const (
 // Reader reads packets that are stored back to back. It implements format.Reader.
 type Reader struct {
 	source io.Reader
-	err    error // that ended the source
+	lender Lender // in place of source and buffer
+	err    error  // that ended the source
 	buffer []byte
 	unread []byte // within buffer
 	offset int64  // of unread[0]
@@ -39,9 +40,22 @@ type Reader struct {
 	junkEnd int64
 }
 
+// Lender is a stream that lies in memory, and so can be read in place.
+type Lender interface {
+	// Lend returns at least n bytes from an offset on, or else all that are left and io.EOF. They last until the
+	// next call. Offsets never fall, and n is at most BufferBytes.
+	Lend(offset int64, n int) ([]byte, error)
+}
+
 // NewReader finds the first packets of a stream.
 func NewReader(source io.Reader) (*Reader, error) {
-	r := &Reader{source: source, buffer: make([]byte, BufferBytes-maxPayload)}
+	return start(&Reader{source: source, buffer: make([]byte, BufferBytes-maxPayload)})
+}
+
+// Borrow is NewReader for a stream in memory.
+func Borrow(lender Lender) (*Reader, error) { return start(&Reader{lender: lender}) }
+
+func start(r *Reader) (*Reader, error) {
 	first, firstErr := ParseHeader(r.view(viewBytes))
 	for r.offset <= maxLeadingJunk && len(r.view(viewBytes)) >= HeaderBytes {
 		if r.atFirstPacket() {
@@ -279,7 +293,11 @@ func (r *Reader) advance(n int) { r.unread, r.offset = r.unread[n:], r.offset+in
 
 // view returns the unread bytes: at least n, unless the source has ended.
 func (r *Reader) view(n int) []byte {
-	if len(r.unread) < n && r.err == nil {
+	switch {
+	case len(r.unread) >= n || r.err != nil:
+	case r.lender != nil:
+		r.unread, r.err = r.lender.Lend(r.offset, n)
+	default:
 		have := copy(r.buffer, r.unread)
 		for have < n && r.err == nil {
 			var got int
