@@ -45,6 +45,7 @@ type Job struct {
 	Frames       [][2]shm.Extent
 	Visibilities shm.Extent
 	Beams        shm.Extent
+	Flags        shm.Extent
 
 	Drill kernels.Drill // a fault to cause first
 	Trace bool          // wait for each kernel, so that a fault names it
@@ -53,8 +54,9 @@ type Job struct {
 // NewJob describes a block whose memory is all in an arena.
 func NewJob(block kernels.Block, arena *shm.Arena) *Job {
 	job := &Job{Block: block, Visibilities: arena.Extent(shm.Bytes(block.Visibilities)),
-		Beams: arena.Extent(shm.Bytes(block.Beams))}
+		Beams: arena.Extent(shm.Bytes(block.Beams)), Flags: arena.Extent(block.Flags)}
 	job.Block.Inputs, job.Block.Visibilities, job.Block.Beams = make([]kernels.Input, len(block.Inputs)), nil, nil
+	job.Block.Flags = nil
 	for i, in := range block.Inputs {
 		job.Block.Inputs[i].First = in.First
 		job.Frames = append(job.Frames, [2]shm.Extent{arena.Extent(in.Frames[0]), arena.Extent(in.Frames[1])})
@@ -68,6 +70,7 @@ func (j *Job) Resolve(arena *shm.Arena) *kernels.Block {
 		j.Block.Inputs[i].Frames = [2][]byte{arena.Slice(runs[0]), arena.Slice(runs[1])}
 	}
 	j.Block.Visibilities, j.Block.Beams = shm.Floats(arena.Slice(j.Visibilities)), shm.Floats(arena.Slice(j.Beams))
+	j.Block.Flags = arena.Slice(j.Flags)
 	return &j.Block
 }
 

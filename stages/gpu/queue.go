@@ -116,6 +116,8 @@ func (s *Stage) work(it *item) kernels.Block {
 	visibilities, beams := s.o.Plan.ResultLengths(&block)
 	results := shm.Floats(it.buffer)
 	block.Visibilities, block.Beams = results[:visibilities], results[visibilities:][:beams]
+	correlated, beamformed := s.o.Plan.FlagLengths(&block)
+	block.Flags = it.buffer[4*(visibilities+beams):][:correlated+beamformed]
 	return block
 }
 
@@ -171,7 +173,7 @@ func (s *Stage) finish(it *item, outcome flagging.Outcome) {
 	case outcome == flagging.Done:
 		it.product.Record.Backend = s.active.info.Backend
 		work := s.work(it)
-		it.product.Visibilities, it.product.Beams = work.Visibilities, work.Beams
+		it.product.Visibilities, it.product.Beams, it.product.Flags = work.Visibilities, work.Beams, work.Flags
 		it.product.Release = func() { s.o.Results.Put(buffer) }
 	case buffer != nil:
 		s.o.Results.Put(buffer)
