@@ -1,8 +1,6 @@
 package main
 
 import (
-	"encoding/json"
-
 	"github.com/spf13/cobra"
 
 	"github.com/skyledger/skyledger/internal/config"
@@ -16,6 +14,7 @@ func checkCommand() *cobra.Command {
 		Use:   "check CONFIG",
 		Short: "Validate a config, and print its data rates, memory and disk",
 		Long: "Validate a config as run or replay would, and print what it needs.\n" +
+			"A LOFAR parset is printed as YAML, with the keys that could not be honoured.\n" +
 			"It opens no socket, starts no worker and writes nothing, so it is safe beside a run.",
 		Example: "  pipeline check night.yaml --duration 8h",
 		Args:    cobra.ExactArgs(1),
@@ -24,6 +23,9 @@ func checkCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			if cfg.Parset() != nil {
+				return checkParset(c.OutOrStdout(), cfg, asJSON)
+			}
 			needs, err := engine.Check(cfg)
 			if err != nil {
 				return err
@@ -31,9 +33,7 @@ func checkCommand() *cobra.Command {
 			if !asJSON {
 				return needs.WriteText(c.OutOrStdout())
 			}
-			encoder := json.NewEncoder(c.OutOrStdout())
-			encoder.SetIndent("", "  ")
-			return encoder.Encode(needs)
+			return writeJSON(c.OutOrStdout(), needs)
 		},
 	}
 	sets.register(c)

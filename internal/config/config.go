@@ -41,7 +41,8 @@ type Config struct {
 	BlockDuration time.Duration `key:"block_duration" default:"250ms" min:"1us" max:"60s"`
 	QueueDepth    int           `key:"queue_depth" default:"4" min:"1" max:"64"` // time steps in the pipeline at once
 
-	Reference   *[3]float64 `key:"reference_itrf_m"` // nil: the site, or else the stations' mean
+	Reference   *[3]float64 `key:"reference_itrf_m"`      // nil: the site, or else the stations' mean
+	Positions   string      `key:"positions" path:"file"` // a parset of phase centres; loading applies and clears it
 	Site        *Site       `key:"site"`
 	Earth       Earth       `key:"earth"`
 	Pointing    *Pointing   `key:"pointing"`
@@ -57,6 +58,7 @@ type Config struct {
 
 	file    string            // as the user named it; empty for bare recordings
 	bare    bool              // made by FromFiles
+	parset  *Parset           // nil unless the file is one
 	origins map[string]origin // by key path, such as stations[0].name
 }
 

@@ -8,8 +8,11 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/skyledger/skyledger/internal/parset"
 )
 
 // version is the newest layout of the config that this build reads, and the one that it writes.
@@ -23,7 +26,7 @@ func Default() *Config {
 	return c
 }
 
-// Load reads the config at path, applies sets (each key.path=value) in order, and checks the result.
+// Load reads the config or parset at path, applies sets (each key.path=value) in order, and checks the result.
 // Every error is an *Error. Sources are not opened, and need not exist yet.
 func Load(path string, sets []string) (*Config, error) {
 	at := origin{file: path}
@@ -43,6 +46,9 @@ func Load(path string, sets []string) (*Config, error) {
 	}
 	c := Default()
 	c.file = path
+	if text := toUTF8(data); parset.Is(text) {
+		return c.loadParset(text, dir, sets)
+	}
 	d := decoder{dir: dir, origins: c.origins}
 	if err := d.document(reflect.ValueOf(c).Elem(), data, at); err != nil {
 		return nil, err
@@ -118,12 +124,19 @@ func stationName(path string) string {
 	}, name)
 }
 
-func (c *Config) finish(sets []string) (*Config, error) {
+func (c *Config) apply(sets []string) error {
 	d := decoder{origins: c.origins}
 	for _, arg := range sets {
 		if err := d.set(reflect.ValueOf(c).Elem(), arg); err != nil {
-			return nil, err
+			return err
 		}
+	}
+	return c.takePositions()
+}
+
+func (c *Config) finish(sets []string) (*Config, error) {
+	if err := c.apply(sets); err != nil {
+		return nil, err
 	}
 	if err := c.validate(); err != nil {
 		return nil, err
@@ -131,10 +144,13 @@ func (c *Config) finish(sets []string) (*Config, error) {
 	return c, nil
 }
 
-// IsConfig tells a config from a recording: by the extension .yaml or .yml, or else by starting with text.
+// recordingText matches the text that starts a DADA or a GUPPI recording.
+var recordingText = regexp.MustCompile(`(?m)^(?:HDR_SIZE|HDR_VERSION|UTC_START|TSAMP|NBIT)[ \t]|\A[A-Z][-\w ]{7}=.{160}`)
+
+// IsConfig tells a config or parset from a recording: by its extension, or else by starting with text.
 // It opens only regular files, so it never consumes a pipe.
 func IsConfig(path string) bool {
-	if ext := strings.ToLower(filepath.Ext(path)); ext == ".yaml" || ext == ".yml" {
+	if ext := strings.ToLower(filepath.Ext(path)); ext == ".yaml" || ext == ".yml" || ext == ".parset" {
 		return true
 	}
 	if !isRegular(path) {
@@ -143,7 +159,8 @@ func IsConfig(path string) bool {
 	head, err := readHead(path, 4096)
 	text := toUTF8(head)
 	// Samples read as UTF-16 can be free of control characters, so look for a key or a comment too.
-	return err == nil && !strings.ContainsFunc(text, isBinary) && strings.ContainsAny(text, ":#")
+	return err == nil && !strings.ContainsFunc(text, isBinary) && (strings.ContainsAny(text, ":#") || parset.Is(text)) &&
+		!recordingText.MatchString(text)
 }
 
 func isRegular(path string) bool {
