@@ -77,6 +77,9 @@ func (r *pipeline) fit(available int64) error {
 		available -= available / 10 // a live run touches all of its ring, and cannot wait for the page cache
 	} else {
 		files = ingest.HeapBytes(r.input.Options)
+		if r.fitLong(longest, available, files) {
+			return nil
+		}
 	}
 	for spectra := longest; spectra >= max(longest/shortestBlock, 1); spectra /= 2 {
 		cut(o, spectra)

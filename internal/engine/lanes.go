@@ -10,7 +10,6 @@ import (
 	"github.com/skyledger/skyledger/internal/config"
 	"github.com/skyledger/skyledger/internal/format"
 	"github.com/skyledger/skyledger/internal/format/lofar"
-	"github.com/skyledger/skyledger/internal/recording"
 	"github.com/skyledger/skyledger/kernels"
 )
 
@@ -21,7 +20,7 @@ func sourceKey(station, source int) string {
 }
 
 // probe describes every source, [station][source], and checks that they agree with each other and the config.
-func probe(cfg *config.Config, live bool) ([][]format.Info, error) {
+func probe(cfg *config.Config, live bool, m Measuring) ([][]format.Info, error) {
 	if live {
 		return expect(cfg)
 	}
@@ -32,7 +31,7 @@ func probe(cfg *config.Config, live bool) ([][]format.Info, error) {
 				return nil, cfg.Errorf(sourceKey(i, j), "a replay reads files, and %s is a live source; use "+
 					"pipeline run", path)
 			}
-			info, err := recording.Probe(path)
+			info, err := m.probe(path)
 			if err != nil {
 				return nil, err
 			}

@@ -17,8 +17,9 @@ import (
 
 // describe makes the observation and the array that a config and its sources amount to, and groups those sources
 // in lanes. Its integrations are not yet cut into blocks.
-func describe(cfg *config.Config, live bool, log *zap.Logger) (*stages.Observation, *array.Array, *grouping, error) {
-	infos, err := probe(cfg, live)
+func (r *pipeline) describe() (*stages.Observation, *array.Array, *grouping, error) {
+	cfg, log := r.options.Config, r.log
+	infos, err := probe(cfg, r.live, r.options.Measuring)
 	if err != nil {
 		return nil, nil, nil, err
 	}

@@ -41,6 +41,8 @@ type Options struct {
 	Log       *zap.Logger               // may be nil
 
 	Memory int64 // bytes that the run may take; 0 is all that are available
+
+	Measuring Measuring
 }
 
 // source is the ingest stage, of recordings or of sockets.
@@ -86,7 +88,7 @@ func newPipeline(o Options, live bool) *pipeline {
 // plan checks the config and sizes everything. It only reads.
 func (r *pipeline) plan() error {
 	cfg := r.options.Config
-	o, a, g, err := describe(cfg, r.live, r.log)
+	o, a, g, err := r.describe()
 	if err != nil {
 		return err
 	}
@@ -96,7 +98,7 @@ func (r *pipeline) plan() error {
 	}
 	r.input = ingest.LiveOptions{Options: ingest.Options{Observation: o, Sources: g.sources, Start: cfg.Start,
 		Duration: cfg.Duration, ReorderWindow: cfg.Input.ReorderWindow, MaxGap: cfg.Input.MaxGap, Depth: cfg.QueueDepth,
-		Log: r.log}}
+		Log: r.log, Open: r.options.Measuring.Open, PlainCopy: r.options.Measuring.PlainCopy}}
 	if r.live {
 		if err := r.planLive(); err != nil {
 			return err
@@ -165,7 +167,7 @@ func (r *pipeline) startWorker(ctx context.Context, arena *shm.Arena) (err error
 		r.log.Warn(event.Message)
 		r.event(event)
 	}
-	var await time.Duration
+	await := r.options.Measuring.AwaitStandby
 	if r.live {
 		await = standbyPatience
 	}

@@ -1,0 +1,53 @@
+package engine
+
+import (
+	"time"
+
+	"github.com/skyledger/skyledger/internal/config"
+)
+
+// What a large replay does where its config leaves block_duration and queue_depth out.
+const (
+	// Each time step's visibilities are downloaded and added up, however short it is. From this size on, that
+	// takes cores and bandwidth that ingest needs.
+	heavyStepBytes = 512 << 20
+
+	longBlock      = 1250 * time.Millisecond // holds an integration of 1 s, however that is rounded
+	longBlockBytes = 10 << 30                // of frames and results, so that a card of 12 GiB holds one
+	longBuffers    = 4                       // of results: with fewer, shorter blocks overlap better
+
+	// From this size of a time step's input on, the ring holds no more than keeps every stage busy.
+	wideStepBytes         = 4 << 30
+	busySteps, busyBlocks = 2, 4
+)
+
+// fitLong tries blocks of more than the usual spectra, and reports whether it took them. The run's config then
+// states them, so that replaying it gives the same bits.
+func (r *pipeline) fitLong(usual, available, files int64) bool {
+	cfg, o := *r.options.Config, r.observation
+	if cfg.Given("block_duration") || cfg.BlockDuration != config.Default().BlockDuration ||
+		4*int64(len(o.Subbands))*int64(o.Plan.VisibilityFloats()) < heavyStepBytes {
+		return false
+	}
+	longest := min(o.Rate.Count(longBlock)/o.Timeline.Stride, maxBlockSpectra, o.Timeline.IntegrationSpectra)
+	for spectra := longest; spectra > usual; spectra /= 2 {
+		cut(o, spectra)
+		r.input.Depth = r.longDepth()
+		if _, bytes := o.Plan.Work(); bytes <= longBlockBytes && !tooLong(&o.Plan) && r.fits(available, files) &&
+			r.budget.resultBuffers >= longBuffers {
+			cfg.BlockDuration, cfg.QueueDepth = blockLength(o), r.input.Depth
+			r.options.Config = &cfg
+			return true
+		}
+	}
+	return false
+}
+
+// longDepth is the time steps that the ring holds of the present blocks.
+func (r *pipeline) longDepth() int {
+	cfg, lanes := r.options.Config, len(r.observation.Lanes)
+	if cfg.Given("queue_depth") || r.lanes.bytesPerSecond*blockLength(r.observation).Seconds() < wideStepBytes {
+		return cfg.QueueDepth
+	}
+	return min(cfg.QueueDepth, max(busySteps, (busyBlocks+lanes-1)/lanes))
+}

@@ -1,0 +1,57 @@
+package engine
+
+import (
+	"time"
+
+	"github.com/skyledger/skyledger/internal/format"
+	"github.com/skyledger/skyledger/internal/recording"
+	"github.com/skyledger/skyledger/stages"
+	"github.com/skyledger/skyledger/stages/ingest"
+	"github.com/skyledger/skyledger/stages/output"
+)
+
+// Measuring is what a benchmark may change about a replay.
+type Measuring struct {
+	Open         func(path string) (*recording.File, error) // in place of recording.Open
+	PlainCopy    bool                                       // see ingest.Options
+	AwaitStandby time.Duration                              // see gpu.Options
+	Sinks        func(*output.Options)                      // may add some
+}
+
+func (m Measuring) probe(path string) (format.Info, error) {
+	if m.Open == nil {
+		return recording.Probe(path)
+	}
+	f, err := m.Open(path)
+	if err != nil {
+		return format.Info{}, err
+	}
+	defer f.Close()
+	return f.Info(), nil
+}
+
+// Times say where a replay's time went, by the clock.
+type Times struct {
+	Touching, Workers time.Duration // in OpenReplay: the first touch of shared memory, and the workers' start
+
+	Ingest ingest.Times
+	Output output.Times
+	Ledger time.Duration // to close it
+}
+
+// Times may be called once Run has returned.
+func (r *Replay) Times() Times { return r.times }
+
+// Observation must not be changed, and its delays must not be asked for during Run.
+func (r *Replay) Observation() *stages.Observation { return r.observation }
+
+// Budget describes the blocks and the memory.
+func (r *Replay) Budget() string {
+	return "blocks of " + blockLength(r.observation).String() + "; memory " + r.budget.String()
+}
+
+func timed(work func()) time.Duration {
+	began := time.Now()
+	work()
+	return time.Since(began)
+}
