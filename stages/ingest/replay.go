@@ -31,6 +31,10 @@ type Replay struct {
 
 	unreleased []chan struct{} // for each step sent, oldest first: closed when its last block is released
 	watch      stopwatch
+
+	first, last int64 // Run sends the steps [first, last); a last of 0 is none
+	seams       seams
+	stretch     Stretch
 }
 
 // Run sends every block in order, and closes out. It calls event, which may be nil, from its own goroutine.
@@ -40,7 +44,8 @@ func (r *Replay) Run(ctx context.Context, out chan<- *stages.Block, event func(f
 	defer close(out)
 	mayHold := r.options.Depth - 1
 	r.watch.since = time.Now()
-	for number := int64(0); r.observation.Timeline.First(number) < r.length; {
+	for number := r.first; r.observation.Timeline.First(number) < r.length && (r.last == 0 || number < r.last); {
+		r.seams.announce(number)
 		if err := r.awaitRelease(ctx, mayHold); err != nil {
 			return err
 		}
@@ -89,12 +94,10 @@ func (r *Replay) nextBlocks(ctx context.Context, number int64) ([]*stages.Block,
 func (r *Replay) fill(ctx context.Context, number int64) (span, error) {
 	step := r.step(number)
 	until := r.origin + needed(r.observation, step).to
-	if err := r.each(func(s *source) error { return s.fill(ctx, until) }); err != nil {
+	if err := r.readUntil(ctx, until); err != nil {
 		return span{}, err
 	}
-	if end, known := r.dataEnd(); known && r.options.Duration == 0 {
-		r.length = end - r.origin
-	}
+	r.findEnd()
 	return r.step(number), nil
 }
 
@@ -123,7 +126,13 @@ func (r *Replay) gapAt(number int64) (gap span, steps int64) {
 			quiet.from = max(quiet.from, end)
 		}
 	}
-	return r.skippable(number, quiet)
+	if r.stretch.Quiet == nil {
+		return r.skippable(number, quiet)
+	}
+	if number%r.observation.Timeline.IntegrationSteps == 0 && quiet.to > from {
+		r.stretch.Quiet[number] = flagging.Range{From: quiet.from, To: quiet.to}
+	}
+	return span{}, 0
 }
 
 // awaitRelease waits until no more than the latest few steps are unreleased.
