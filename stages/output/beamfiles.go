@@ -57,7 +57,7 @@ func (b BeamFiles) header(part BeamPart, format beamFormat) beam.Header {
 		Name: pointing.Beams[part.Beam].Name, Telescope: o.Telescope, Observation: o.Name, Kind: string(f.Stokes),
 		Start: part.Start, SampleSeconds: float64(f.SampleLength()) / o.Rate.Hz(),
 		Channels: f.Bank.Channels, ChannelWidthHz: o.Rate.Hz() / float64(f.Bank.Stride()),
-		Pols: o.Plan.Format.Pols, Bits: format.bits,
+		Pols: o.Plan.Format.Pols, Bits: format.bits, Flagging: o.Plan.Flagging(),
 	}
 	for _, subband := range pointing.Subbands {
 		h.SubbandCentresHz = append(h.SubbandCentresHz, o.Subbands[subband].CentreHz)

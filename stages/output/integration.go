@@ -16,6 +16,7 @@ type Integration struct {
 	means       []float32   // [subband][baseline][channel][product][re, im]; in a queue, only its sink's subbands
 	rows        [][]float32 // [subband]: its part of means
 	counts      [][]int64   // [subband][baseline]: valid spectra; shared within a lane and pointing
+	shortfalls  []shortfall // [subband]; nil if nothing is ever flagged
 	channels    int
 	fullSpectra int64
 }
@@ -34,6 +35,9 @@ func (in *Integration) Weights(subband int, dst []float32) {
 		for channel := range in.channels {
 			dst[baseline*in.channels+channel] = weight
 		}
+	}
+	if in.shortfalls != nil {
+		in.shortfalls[subband].reweigh(dst, in.counts[subband], in.fullSpectra)
 	}
 }
 

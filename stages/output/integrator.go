@@ -30,7 +30,8 @@ func integratorBytes(o *stages.Observation) int64 {
 		perValue += 8
 	}
 	counts := min(len(o.Subbands), len(o.Lanes)*o.Plan.PointingCount()) * o.Plan.Baselines()
-	return perValue*int64(len(o.Subbands)*o.Plan.VisibilityFloats()) + 8*int64(counts)
+	return perValue*int64(len(o.Subbands)*o.Plan.VisibilityFloats()) + 8*int64(counts) +
+		int64(len(o.Subbands))*shortfallBytes(&o.Plan)
 }
 
 func newIntegrator(o *stages.Observation) *integrator {
@@ -39,6 +40,7 @@ func newIntegrator(o *stages.Observation) *integrator {
 		result: Integration{
 			means:       bulk.Make[float32](len(o.Subbands) * o.Plan.VisibilityFloats()),
 			counts:      make([][]int64, len(o.Subbands)),
+			shortfalls:  newShortfalls(o),
 			channels:    o.Plan.Correlator.Channels,
 			fullSpectra: o.Timeline.IntegrationSpectra,
 		},
@@ -119,6 +121,9 @@ func (g *integrator) extend(p *stages.Product) {
 		g.open = true
 		r.Index, r.From, r.To = timeline.Integration(p.Step), timeline.First(p.Step), timeline.First(p.Step)
 		clear(g.summed)
+		for i := range r.shortfalls {
+			r.shortfalls[i].reset()
+		}
 		for _, pointings := range g.counts {
 			for _, counts := range pointings {
 				clear(counts)
@@ -151,6 +156,7 @@ func (g *integrator) finish() *Integration {
 			})
 		}
 	}
+	g.rescale()
 	return r
 }
 

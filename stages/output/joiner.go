@@ -15,6 +15,7 @@ import (
 // place is where a subband lies in the blocks.
 type place struct {
 	lane   int
+	index  int // in the lane
 	before int // the beams of the lane's earlier subbands
 }
 
@@ -25,6 +26,8 @@ type joinedLane struct {
 	// weights is [pointing], nil for those of other lanes, and then [all stations, each fly's eye][sample], flat.
 	weights [][]float32
 	good    [][]int64 // [pointing][all stations, each fly's eye]: valid spectra
+	counts  [][]int32 // shaped like weights: the spectra behind each
+	cuts    [][]cut   // [subband of the lane][all stations, each fly's eye]; nil if nothing is ever flagged
 }
 
 // joiner gathers the lanes of one step, so that no product is held while its neighbours are awaited.
@@ -57,7 +60,7 @@ func joinerBytes(o *stages.Observation) (bytes int64) {
 	for lane, subbands := range o.Lanes {
 		bytes += 4 * int64(o.Plan.BeamFloats(lane, len(subbands), f.Bank.MaxSpectra))
 		for pointing, n := range subbandsByPointing(o, lane) {
-			bytes += 4 * int64(min(n, 1)*weightRows(f, pointing)*f.Bank.MaxSpectra/f.Average)
+			bytes += int64(n)*cutBytes(&o.Plan, pointing) + 8*int64(min(n, 1)*weightRows(f, pointing)*f.Bank.MaxSpectra/f.Average)
 			bytes += int64(n*f.Count(pointing)) * int64(unsafe.Sizeof(beam.Subband{}))
 		}
 	}
@@ -73,15 +76,20 @@ func newJoiner(o *stages.Observation) *joiner {
 			data:    bulk.Make[float32](plan.BeamFloats(lane, len(subbands), f.Bank.MaxSpectra)),
 			weights: make([][]float32, plan.PointingCount()),
 			good:    make([][]int64, plan.PointingCount()),
+			counts:  make([][]int32, plan.PointingCount()),
 		}
 		before := 0
 		for i, subband := range subbands {
 			pointing := plan.Lanes[lane].Pointing(i)
-			places[subband], pointings[subband] = place{lane, before}, pointing
+			places[subband], pointings[subband] = place{lane, i, before}, pointing
 			before += f.Count(pointing)
 			if l.weights[pointing] == nil {
 				l.weights[pointing] = make([]float32, weightRows(f, pointing)*f.Bank.MaxSpectra/f.Average)
 				l.good[pointing] = make([]int64, weightRows(f, pointing))
+				l.counts[pointing] = make([]int32, len(l.weights[pointing]))
+			}
+			if plan.Flagging() {
+				l.cuts = append(l.cuts, make([]cut, weightRows(f, pointing)))
 			}
 		}
 		j.lanes = append(j.lanes, l)
@@ -127,26 +135,26 @@ func (j *joiner) add(p *stages.Product) (good []int64) {
 			continue
 		}
 		counts := j.plan.ValidStations(s, pointing)
-		good[pointing] = j.weigh(weights, len(f.Stations), func(i int) int32 { return counts[i] })
+		good[pointing] = j.weigh(j.shares(lane, pointing, 0), func(i int) int32 { return counts[i] })
 		lane.good[pointing][0] = good[pointing]
 		for row, station := range f.Stations[:weightRows(f, pointing)-1] {
 			valid := s.Valid[pointing*j.plan.Stations+station]
-			lane.good[pointing][1+row] = j.weigh(weights[(1+row)*j.samples:], 1,
+			lane.good[pointing][1+row] = j.weigh(j.shares(lane, pointing, 1+row),
 				func(i int) int32 { return int32(valid[i/64] >> (i % 64) & 1) })
 		}
 	}
 	return good
 }
 
-// weigh fills in each sample's share of so many stations' spectra, and returns the number of valid ones.
-func (j *joiner) weigh(weights []float32, stations int, valid func(spectrum int) int32) (total int64) {
+// weigh fills in each sample's share of its stations' spectra, and returns the number of valid ones.
+func (j *joiner) weigh(s shares, valid func(spectrum int) int32) (total int64) {
 	average := j.plan.Beamformer.Average
 	for sample := range j.samples {
 		var sum int64
 		for i := range average {
 			sum += int64(valid(sample*average + i))
 		}
-		weights[sample] = float32(float64(sum) / float64(stations*average))
+		s.counts[sample], s.weights[sample] = int32(sum), float32(float64(sum)/float64(s.stations*average))
 		total += sum
 	}
 	return total
@@ -162,6 +170,9 @@ func (j *joiner) gather(subbands []beam.Subband, pointing, index int) {
 		if lane := j.lanes[at.lane]; lane.done {
 			subbands[i].Data = slices.Clip(lane.data[(at.before+index)*values:][:values])
 			subbands[i].Weights = slices.Clip(lane.weights[pointing][row*j.samples:][:j.samples])
+			if lane.cuts != nil {
+				subbands[i].Flagged, subbands[i].FlaggedWeights = lane.cuts[at.index][row].channels, lane.cuts[at.index][row].weights
+			}
 		}
 	}
 }
@@ -169,12 +180,15 @@ func (j *joiner) gather(subbands []beam.Subband, pointing, index int) {
 // weight is one beam's share of the step, in the ledger's unit.
 func (j *joiner) weight(pointing, index int) (total int64) {
 	f := j.plan.Beamformer
+	row := weightRow(f, pointing, index)
 	for _, at := range j.places[pointing] {
 		if lane := &j.lanes[at.lane]; lane.done {
-			total += lane.good[pointing][weightRow(f, pointing, index)]
+			if total += lane.good[pointing][row] * int64(f.Bank.Channels); lane.cuts != nil {
+				total -= lane.cuts[at.index][row].spectra
+			}
 		}
 	}
-	return total * int64(f.Bank.Channels)
+	return total
 }
 
 // copy takes another's step.
@@ -189,6 +203,11 @@ func (j *joiner) copy(from *joiner) {
 		for pointing := range src.weights {
 			copy(dst.weights[pointing], src.weights[pointing])
 			copy(dst.good[pointing], src.good[pointing])
+		}
+		for subband, cuts := range src.cuts {
+			for row := range cuts {
+				dst.cuts[subband][row].copy(&cuts[row])
+			}
 		}
 	})
 }

@@ -14,6 +14,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/skyledger/skyledger/flagging"
+	"github.com/skyledger/skyledger/internal/rfi"
 	"github.com/skyledger/skyledger/stages"
 )
 
@@ -162,7 +163,7 @@ func (s *Stage) check(p *stages.Product) (err error) {
 	if s.beams != nil && err == nil {
 		err = s.beams.check(p)
 	}
-	return err
+	return cmp.Or(err, checkFlags(&s.options.Observation.Plan, p))
 }
 
 func (s *Stage) take(p *stages.Product) {
@@ -172,7 +173,15 @@ func (s *Stage) take(p *stages.Product) {
 		s.fail(fmt.Errorf("the product of block %d does not fit the observation: %w", record.Number, err))
 		return
 	}
-	record.Weights = s.absorb(p)
+	correlated, beamformed := rfi.Read(&o.Plan, p)
+	record.Weights = s.absorb(p, correlated, beamformed)
+	// A sample is charged once, so where there is a correlator, the beams' own flags show only in their weight.
+	if s.sums == nil {
+		correlated = beamformed
+	}
+	if correlated != nil {
+		correlated.Charge(&record)
+	}
 	p.Release()
 	if !s.ledgerFailed {
 		if err := s.options.Ledger.Block(record); err != nil {
@@ -190,19 +199,23 @@ func (s *Stage) take(p *stages.Product) {
 }
 
 // absorb copies a product's results, and returns their weights.
-func (s *Stage) absorb(p *stages.Product) (weights []flagging.Weight) {
+func (s *Stage) absorb(p *stages.Product, correlated, beamformed *rfi.Cells) (weights []flagging.Weight) {
 	o := s.options.Observation
 	if s.sums != nil {
 		if o.Timeline.Integration(p.Step) > s.sums.result.Index {
 			s.finish()
 		}
-		weights = append(weights, visibilityWeight(o, p.Record, s.sums.add(p)))
+		good := s.sums.add(p)
+		weight := visibilityWeight(o, p.Record, good)
+		weight.Lost += s.sums.flag(correlated, p.Record.Lane, good)
+		weights = append(weights, weight)
 	}
 	if s.beams != nil {
 		if p.Step > s.beams.step {
 			s.flushBeams()
 		}
 		weight := beamWeight(o, p.Record, int64(p.Beamformed.Count), s.beams.add(p))
+		weight.Lost += s.beams.flag(beamformed, p.Record.Lane)
 		if weights = append(weights, weight); s.options.Beamed != nil && weight.Lost < weight.Expected {
 			s.options.Beamed(p.Beams)
 		}

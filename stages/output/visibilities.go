@@ -78,6 +78,7 @@ func newVisibilityStore(o *stages.Observation, sink VisibilitySink) *visibilityS
 func visibilityQueue(o *stages.Observation, subbands int, queueBytes int64) (items int, itemBytes int64) {
 	const sliceBytes = 24
 	itemBytes = int64(subbands*(4*o.Plan.VisibilityFloats()+8*o.Plan.Baselines()) + 2*sliceBytes*len(o.Subbands))
+	itemBytes += int64(subbands) * shortfallBytes(&o.Plan)
 	return queueItems(queueBytes, itemBytes, o.Rate.Duration(o.Timeline.IntegrationSamples())), itemBytes
 }
 
@@ -90,9 +91,7 @@ func VisibilityQueueBytes(o *stages.Observation, subbands int, queueBytes int64)
 func (s *visibilityStore) extent(in *Integration) extent {
 	e := extent{first: in.From, samples: in.To - in.From}
 	for _, subband := range s.subbands {
-		for _, count := range in.counts[subband] {
-			e.weight += count * int64(in.channels)
-		}
+		e.weight += in.weight(subband)
 	}
 	return e
 }
@@ -104,16 +103,22 @@ func (s *visibilityStore) keep(buffer, in *Integration) *Integration {
 			means: make([]float32, floats),
 			rows:  make([][]float32, len(in.rows)), counts: make([][]int64, len(in.rows)),
 		}
+		if in.shortfalls != nil {
+			buffer.shortfalls = make([]shortfall, len(in.rows))
+		}
 	}
-	means, rows, counts := buffer.means, buffer.rows, buffer.counts
+	means, rows, counts, shortfalls := buffer.means, buffer.rows, buffer.counts, buffer.shortfalls
 	inParallel(len(s.subbands), floats/parallelFloats, func(i int) {
 		subband := s.subbands[i]
 		rows[subband] = row(means, i, len(s.subbands))
 		copy(rows[subband], in.rows[subband])
 		counts[subband] = append(counts[subband][:0], in.counts[subband]...)
+		if shortfalls != nil {
+			shortfalls[subband].copy(&in.shortfalls[subband])
+		}
 	})
 	*buffer = *in
-	buffer.means, buffer.rows, buffer.counts = means, rows, counts
+	buffer.means, buffer.rows, buffer.counts, buffer.shortfalls = means, rows, counts, shortfalls
 	return buffer
 }
 

@@ -25,6 +25,17 @@ func checkMasks(plan *kernels.Plan, s kernels.Spectra) error {
 	return nil
 }
 
+func checkFlags(plan *kernels.Plan, p *stages.Product) error {
+	first, second := plan.FlagLengths(&kernels.Block{Lane: p.Record.Lane, Correlate: p.Correlated, Beamform: p.Beamformed})
+	if p.Record.Outcome != flagging.Done {
+		first, second = 0, 0
+	}
+	if len(p.Flags) != first+second {
+		return fmt.Errorf("%d flags, not %d", len(p.Flags), first+second)
+	}
+	return nil
+}
+
 // subbandsByPointing counts a lane's subbands.
 func subbandsByPointing(o *stages.Observation, lane int) []int {
 	counts := make([]int, o.Plan.PointingCount())
@@ -61,13 +72,16 @@ func visibilityWeight(o *stages.Observation, record flagging.Block, good []int64
 	return weight(visibilitiesProduct, record.Samples/o.Timeline.Stride, o.Plan.Baselines(), channels, good)
 }
 
+// stationSets is how often a pointing's beams use each station. The fly's eyes together do so once.
+func stationSets(f *kernels.Beamformer, pointing int) int {
+	return f.Count(pointing) - max(weightRows(f, pointing)-2, 0)
+}
+
 // beamWeight is a block's entry for its spectra of beams, given each pointing's valid ones summed over stations.
 func beamWeight(o *stages.Observation, record flagging.Block, spectra int64, good []int64) flagging.Weight {
 	f, channels := o.Plan.Beamformer, subbandsByPointing(o, record.Lane)
 	for pointing := range channels {
-		// The fly's eyes together use each station once, as one other beam does.
-		sets := f.Count(pointing) - max(weightRows(f, pointing)-2, 0)
-		channels[pointing] *= sets * f.Bank.Channels
+		channels[pointing] *= stationSets(f, pointing) * f.Bank.Channels
 	}
 	if record.Outcome == flagging.Skipped {
 		length := int64(f.SampleLength())

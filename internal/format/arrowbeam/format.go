@@ -23,6 +23,9 @@ type Row struct {
 	Data        []float32 // [channel][sample][component]
 	Weight      []float32 // [sample]
 	First       int64     // the number of its first sample
+
+	Flagged       []int32   // the channels that have weights of their own
+	FlaggedWeight []float32 // [one of those][sample]
 }
 
 // ReadHeader reads only a file's header. Bits is 32.
@@ -55,7 +58,7 @@ func describe(h beam.Header) ([]arrow.Field, map[string]string) {
 		text, _ := json.Marshal(pointer) // a checked header's numbers are finite
 		metadata[key] = string(text)
 	}
-	return []arrow.Field{
+	fields := []arrow.Field{
 		{Name: "time", Type: &arrow.TimestampType{Unit: arrow.Nanosecond, TimeZone: "UTC"}},
 		{Name: "subband", Type: arrow.PrimitiveTypes.Int32},
 		{Name: "frequency_hz", Type: arrow.PrimitiveTypes.Float64},
@@ -63,12 +66,19 @@ func describe(h beam.Header) ([]arrow.Field, map[string]string) {
 		{Name: "data", Type: arrow.ListOf(arrow.PrimitiveTypes.Float32)},
 		{Name: "weight", Type: arrow.ListOf(arrow.PrimitiveTypes.Float32)},
 		{Name: "first_sample", Type: arrow.PrimitiveTypes.Int64},
-	}, metadata
+	}
+	if h.Flagging {
+		metadata["flagging"] = "true"
+		fields = append(fields, arrow.Field{Name: "flagged_channel", Type: arrow.ListOf(arrow.PrimitiveTypes.Int32)},
+			arrow.Field{Name: "flagged_weight", Type: arrow.ListOf(arrow.PrimitiveTypes.Float32)})
+	}
+	return fields, metadata
 }
 
 func parse(m arrowstream.Metadata) (h beam.Header, err error) {
 	h = beam.Header{
 		Name: m["name"], Telescope: m["telescope"], Observation: m["observation"], Kind: m["kind"], Bits: 32,
+		Flagging: m["flagging"] == "true",
 	}
 	if h.Start, err = time.Parse(time.RFC3339Nano, m["start"]); err != nil {
 		return h, err
@@ -82,7 +92,10 @@ func parse(m arrowstream.Metadata) (h beam.Header, err error) {
 // list gives a row of a column of lists, or nil if its offsets are out of bounds.
 func list(column arrow.Array, row int) []float32 {
 	lists := column.(*array.List)
-	offsets, items := lists.Offsets(), lists.ListValues().(*array.Float32).Float32Values()
+	return part(lists.Offsets(), lists.ListValues().(*array.Float32).Float32Values(), row)
+}
+
+func part[T any](offsets []int32, items []T, row int) []T {
 	if row+1 >= len(offsets) || offsets[row] < 0 || offsets[row] > offsets[row+1] || int(offsets[row+1]) > len(items) {
 		return nil
 	}
@@ -103,10 +116,15 @@ func unpack(h beam.Header, batch arrow.Record) ([]Row, error) {
 	for i := range rows {
 		r := Row{
 			time.Unix(0, int64(times[i])).UTC(), int(subbands[i]), frequencies[i], int(samples[i]),
-			list(batch.Column(4), i), list(batch.Column(5), i), firsts[i],
+			list(batch.Column(4), i), list(batch.Column(5), i), firsts[i], nil, nil,
+		}
+		if h.Flagging {
+			lists := batch.Column(7).(*array.List)
+			r.Flagged = part(lists.Offsets(), lists.ListValues().(*array.Int32).Int32Values(), i)
+			r.FlaggedWeight = list(batch.Column(8), i)
 		}
 		if r.Subband < 0 || r.Subband >= len(h.SubbandCentresHz) || len(r.Weight) != r.Samples ||
-			len(r.Data) != r.Samples*h.Channels*h.Components() {
+			len(r.Data) != r.Samples*h.Channels*h.Components() || !h.FitsFlagged(r.Flagged, len(r.FlaggedWeight), r.Samples) {
 			return nil, errors.New("a row does not fit the file's header: it is damaged")
 		}
 		rows[i] = r

@@ -23,6 +23,9 @@ type writer struct {
 	subbands, samples, dataEnds, weightEnds []int32
 	frequencies                             []float64
 	data, weights                           []float32
+
+	flagged, flaggedEnds, flaggedWeightEnds []int32
+	flaggedWeights                          []float32
 }
 
 // batchShape gives the values in one subband's sample, and how many such samples a batch holds.
@@ -38,6 +41,9 @@ func Check(h beam.Header) (heapBytes int64, err error) {
 		return 0, err
 	}
 	values, samples := batchShape(h)
+	if h.Flagging {
+		values += 2 * h.Channels
+	}
 	return int64(4*(values+1)*samples + bufferBytes + 80*batchRows + 32*len(h.SubbandCentresHz)), nil
 }
 
@@ -54,6 +60,7 @@ func Create(path string, h beam.Header) (beam.Writer, error) {
 	return &writer{
 		header: h, path: path, stream: stream, dataEnds: []int32{0}, weightEnds: []int32{0},
 		data: make([]float32, 0, values*samples), weights: make([]float32, 0, samples),
+		flagged: []int32{}, flaggedWeights: []float32{}, flaggedEnds: []int32{0}, flaggedWeightEnds: []int32{0},
 	}, nil
 }
 
@@ -94,6 +101,17 @@ func (w *writer) addRow(c beam.Chunk, i, from, samples int) {
 			copy(data[(channel*samples+t)*components:][:components], s.Data[(channel*c.Samples+from+t)*components:])
 		}
 	}
+	for j := 0; s.Data != nil && j < len(s.Flagged); j++ {
+		w.flagged = append(w.flagged, s.Flagged[j])
+		for t := range samples {
+			weight := s.FlaggedWeight(j, from+t)
+			if w.flaggedWeights = append(w.flaggedWeights, weight); weight == 0 {
+				clear(data[(int(s.Flagged[j])*samples+t)*components:][:components])
+			}
+		}
+	}
+	w.flaggedEnds = append(w.flaggedEnds, int32(len(w.flagged)))
+	w.flaggedWeightEnds = append(w.flaggedWeightEnds, int32(len(w.flaggedWeights)))
 	first := c.First + int64(from)
 	w.times, w.firsts = append(w.times, h.SampleTime(first).UnixNano()), append(w.firsts, first)
 	w.subbands, w.samples = append(w.subbands, int32(i)), append(w.samples, int32(samples))
@@ -102,14 +120,22 @@ func (w *writer) addRow(c beam.Chunk, i, from, samples int) {
 }
 
 func (w *writer) flush() error {
-	err := w.stream.Write(len(w.times),
-		arrowstream.Column{Scalars: arrow.Int64Traits.CastToBytes(w.times)},
-		arrowstream.Column{Scalars: arrow.Int32Traits.CastToBytes(w.subbands)},
-		arrowstream.Column{Scalars: arrow.Float64Traits.CastToBytes(w.frequencies)},
-		arrowstream.Column{Scalars: arrow.Int32Traits.CastToBytes(w.samples)},
-		arrowstream.Column{Scalars: arrow.Int32Traits.CastToBytes(w.dataEnds), Floats: w.data},
-		arrowstream.Column{Scalars: arrow.Int32Traits.CastToBytes(w.weightEnds), Floats: w.weights},
-		arrowstream.Column{Scalars: arrow.Int64Traits.CastToBytes(w.firsts)})
+	columns := []arrowstream.Column{
+		{Scalars: arrow.Int64Traits.CastToBytes(w.times)},
+		{Scalars: arrow.Int32Traits.CastToBytes(w.subbands)},
+		{Scalars: arrow.Float64Traits.CastToBytes(w.frequencies)},
+		{Scalars: arrow.Int32Traits.CastToBytes(w.samples)},
+		{Scalars: arrow.Int32Traits.CastToBytes(w.dataEnds), Floats: w.data},
+		{Scalars: arrow.Int32Traits.CastToBytes(w.weightEnds), Floats: w.weights},
+		{Scalars: arrow.Int64Traits.CastToBytes(w.firsts)},
+	}
+	if w.header.Flagging {
+		columns = append(columns, arrowstream.Column{Scalars: arrow.Int32Traits.CastToBytes(w.flaggedEnds), Ints: w.flagged},
+			arrowstream.Column{Scalars: arrow.Int32Traits.CastToBytes(w.flaggedWeightEnds), Floats: w.flaggedWeights})
+	}
+	err := w.stream.Write(len(w.times), columns...)
+	w.flagged, w.flaggedWeights = w.flagged[:0], w.flaggedWeights[:0]
+	w.flaggedEnds, w.flaggedWeightEnds = w.flaggedEnds[:1], w.flaggedWeightEnds[:1]
 	w.times, w.firsts, w.subbands, w.samples = w.times[:0], w.firsts[:0], w.subbands[:0], w.samples[:0]
 	w.frequencies, w.data, w.weights = w.frequencies[:0], w.data[:0], w.weights[:0]
 	w.dataEnds, w.weightEnds = w.dataEnds[:1], w.weightEnds[:1]

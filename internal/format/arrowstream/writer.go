@@ -104,6 +104,7 @@ func (s *skipper) Write(p []byte) (int, error) {
 type Column struct {
 	Scalars []byte    // a value for each row; for a list of varying length, the int32 offsets of its rows and end
 	Floats  []float32 // the items of a list
+	Ints    []int32   // or these
 }
 
 // Write hands a batch to the operating system, so that it outlives the process.
@@ -117,6 +118,10 @@ func (w *Writer) Write(rows int, columns ...Column) error {
 		if column.Floats != nil {
 			raw := []*memory.Buffer{nil, memory.NewBufferBytes(arrow.Float32Traits.CastToBytes(column.Floats))}
 			items = append(items, array.NewData(arrow.PrimitiveTypes.Float32, len(column.Floats), raw, nil, 0, 0))
+		}
+		if column.Ints != nil {
+			raw := []*memory.Buffer{nil, memory.NewBufferBytes(arrow.Int32Traits.CastToBytes(column.Ints))}
+			items = append(items, array.NewData(arrow.PrimitiveTypes.Int32, len(column.Ints), raw, nil, 0, 0))
 		}
 		arrays[i] = array.MakeFromData(array.NewData(w.schema.Field(i).Type, rows, buffers, items, 0, 0))
 	}

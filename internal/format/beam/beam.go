@@ -36,6 +36,8 @@ type Header struct {
 
 	Pols int
 	Bits int // of a filterbank: 32 or 8
+
+	Flagging bool // single channels may be flagged
 }
 
 // Chunk is consecutive samples of every subband, in the header's order.
@@ -52,6 +54,10 @@ type Subband struct {
 	Data []float32
 	// Weights is [sample], 0 to 1: the share of the beam's stations and spectra that were valid.
 	Weights []float32
+
+	// Flagged lists, rising, the channels that have lower weights of their own: FlaggedWeights is [one of those][sample].
+	Flagged        []int32
+	FlaggedWeights []float32
 }
 
 // Writer appends to one beam's file. Chunks are contiguous from sample 0, of any length, and are neither kept nor
@@ -122,6 +128,10 @@ func (h Header) CheckChunk(c Chunk, next int64) error {
 			return fmt.Errorf("subband %d of a chunk has %d values and %d weights, not %d and %d",
 				i, len(s.Data), len(s.Weights), values, c.Samples)
 		}
+		if s.Data != nil && (len(s.Flagged) > 0 && !h.Flagging || !h.FitsFlagged(s.Flagged, len(s.FlaggedWeights), c.Samples)) {
+			return fmt.Errorf("subband %d of a chunk has %d weights for %d flagged channels, which do not fit the beam",
+				i, len(s.FlaggedWeights), len(s.Flagged))
+		}
 	}
 	return nil
 }
@@ -132,4 +142,24 @@ func (s Subband) Weight(sample int) float32 {
 		return 0
 	}
 	return s.Weights[sample]
+}
+
+// FitsFlagged reports whether a list of flagged channels rises within a subband, and has so many samples' weights.
+func (h Header) FitsFlagged(channels []int32, weights, samples int) bool {
+	last := int32(-1)
+	for _, channel := range channels {
+		if channel <= last {
+			return false
+		}
+		last = channel
+	}
+	return int(last) < h.Channels && weights == len(channels)*samples
+}
+
+// FlaggedWeight is a sample's weight in the ith flagged channel.
+func (s Subband) FlaggedWeight(i, sample int) float32 {
+	if weight := s.Weight(sample); weight == 0 || !(s.FlaggedWeights[i*len(s.Weights)+sample] > 0) {
+		return 0
+	}
+	return s.FlaggedWeights[i*len(s.Weights)+sample]
 }

@@ -16,6 +16,7 @@ const gridTolerance = 0.01
 type Grid struct {
 	Slots    []int   // the subband in each slot, or Gap
 	Channels int     // in all slots
+	Parts    int     // of a slot, that can differ in weight: 1, or each channel
 	LowHz    float64 // the centre of the lowest channel
 	HighHz   float64 // the centre of the highest channel
 }
@@ -31,7 +32,10 @@ func (h Header) Grid() (Grid, error) {
 		return Grid{}, fmt.Errorf("beam %q spans %g channels with its gaps, and the limit is %d: "+
 			"use closer subbands, or write it as Arrow", h.Name, slots*float64(h.Channels), MaxChannels)
 	}
-	g := Grid{Slots: slices.Repeat([]int{Gap}, int(slots)), Channels: int(slots) * h.Channels}
+	g := Grid{Slots: slices.Repeat([]int{Gap}, int(slots)), Channels: int(slots) * h.Channels, Parts: 1}
+	if h.Flagging {
+		g.Parts = h.Channels
+	}
 	for i, centre := range h.SubbandCentresHz {
 		slot := int(math.Round((centre - low) / width))
 		if math.Abs(centre-low-float64(slot)*width) > gridTolerance*h.ChannelWidthHz {

@@ -18,6 +18,25 @@ const (
 	Padded  = "padded"  // a gap between subbands
 )
 
+type state byte
+
+const (
+	whole state = iota
+	filled
+	partial
+	padded
+)
+
+func stateOf(weight float32) state {
+	switch {
+	case weight == 0:
+		return filled
+	case weight < 1:
+		return partial
+	}
+	return whole
+}
+
 const (
 	maskMagic   = "# skyledger.beam-mask 1 "
 	maskColumns = "first_sample,samples,low_hz,high_hz,state"
@@ -48,10 +67,10 @@ func Beside(beamPath, suffix string) string {
 // MaskPath names a beam file's mask.
 func MaskPath(beamPath string) string { return Beside(beamPath, ".mask.csv") }
 
-// run is a stretch that has not ended: the slots [from, to) in one state.
+// run is a stretch that has not ended: the parts of slots [from, to) in one state.
 type run struct {
 	from, to int
-	state    string
+	state    state
 	first    int64
 	countAt  int64 // the offset of its count in the file
 }
@@ -63,13 +82,17 @@ type Mask struct {
 	file       *os.File
 	pending    []byte // rows that follow the first written bytes
 	written    int64
-	states     []string // [slot], at the latest sample
-	open, next []run    // in order of slot
+	slots      []state // [slot], at the latest sample, flagged channels aside
+	states     []state // [slot][part], likewise but with them
+	open, next []run   // in order of slot
 	err        error
 }
 
 // MaskHeapBytes is the memory that a mask keeps.
-func MaskHeapBytes(g Grid) int64 { return 2*maskBufferBytes + 256*int64(len(g.Slots)) }
+func MaskHeapBytes(g Grid) int64 { return int64(2*bufferBytes(g) + 256*len(g.Slots)*g.Parts) }
+
+// bufferBytes has room for the rows of flagged channels, so that most have ended before they are written.
+func bufferBytes(g Grid) int { return maskBufferBytes + 32*len(g.Slots)*(g.Parts-1) }
 
 // CreateMask starts the mask of the beam file at a path.
 func CreateMask(beamPath string, h Header, g Grid) (*Mask, error) {
@@ -84,7 +107,7 @@ func CreateMask(beamPath string, h Header, g Grid) (*Mask, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &Mask{header: h, grid: g, states: make([]string, len(g.Slots))}
+	m := &Mask{header: h, grid: g, slots: make([]state, len(g.Slots)), states: make([]state, len(g.Slots)*g.Parts)}
 	if m.file, err = os.Create(MaskPath(beamPath)); err != nil {
 		return nil, err
 	}
@@ -110,17 +133,29 @@ func (m *Mask) Write(c Chunk) error {
 }
 
 func (m *Mask) classify(c Chunk, t int) (changed bool) {
-	for slot, subband := range m.grid.Slots {
-		state := ""
-		if subband == Gap {
-			state = Padded
-		} else if weight := c.Subbands[subband].Weight(t); weight == 0 {
-			state = Filled
-		} else if weight < 1 {
-			state = Partial
+	for slot, i := range m.grid.Slots {
+		s, common := &Subband{}, padded
+		if i != Gap {
+			s = &c.Subbands[i]
+			common = stateOf(s.Weight(t))
 		}
-		changed = changed || state != m.states[slot]
-		m.states[slot] = state
+		// Within a chunk the same channels are listed, so the others need a visit only when their state changes.
+		states, others, next := m.states[slot*m.grid.Parts:][:m.grid.Parts], t == 0 || common != m.slots[slot], 0
+		set := func(end int, to state) {
+			for ; next < end; next++ {
+				changed, states[next] = changed || states[next] != to, to
+			}
+		}
+		for j := 0; s.Data != nil && j < len(s.Flagged); j++ {
+			if others {
+				set(int(s.Flagged[j]), common)
+			}
+			next = int(s.Flagged[j])
+			set(next+1, stateOf(s.FlaggedWeight(j, t)))
+		}
+		if m.slots[slot] = common; others {
+			set(len(states), common)
+		}
 	}
 	return changed
 }
@@ -133,19 +168,19 @@ func (m *Mask) regroup(sample int64) {
 		for to < len(m.states) && m.states[to] == state {
 			to++
 		}
-		if state == "" {
+		if state == whole {
 			continue
 		}
 		i, found := slices.BinarySearchFunc(m.open, from, func(r run, from int) int { return r.from - from })
 		if found && m.open[i].to == to && m.open[i].state == state {
 			m.next = append(m.next, m.open[i])
-			m.open[i].state = ""
+			m.open[i].state = whole
 		} else {
 			m.next = append(m.next, m.begin(run{from: from, to: to, state: state, first: sample}))
 		}
 	}
 	for _, r := range m.open {
-		if r.state != "" {
+		if r.state != whole {
 			m.extend(r, sample)
 		}
 	}
@@ -153,15 +188,16 @@ func (m *Mask) regroup(sample int64) {
 }
 
 func (m *Mask) begin(r run) run {
-	if len(m.pending) >= maskBufferBytes {
+	if len(m.pending) >= bufferBytes(m.grid) {
 		m.flush()
 	}
-	edge := func(slot int) float64 {
-		return m.grid.LowHz + (float64(slot*m.header.Channels)-0.5)*m.header.ChannelWidthHz
+	edge := func(part int) float64 {
+		return m.grid.LowHz + (float64(part*(m.header.Channels/m.grid.Parts))-0.5)*m.header.ChannelWidthHz
 	}
 	m.pending = fmt.Appendf(m.pending, "%d,", r.first)
 	r.countAt = m.written + int64(len(m.pending))
-	m.pending = fmt.Appendf(m.pending, countFormat+",%.6f,%.6f,%s\n", 1, edge(r.from), edge(r.to), r.state)
+	m.pending = fmt.Appendf(m.pending, countFormat+",%.6f,%.6f,%s\n", 1, edge(r.from), edge(r.to),
+		[...]string{filled: Filled, partial: Partial, padded: Padded}[r.state])
 	return r
 }
 

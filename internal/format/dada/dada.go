@@ -157,6 +157,11 @@ func (w *writer) arrange(row []float32, c beam.Chunk, t int) {
 		for channel := range n {
 			copy(row[(slot*n+channel)*components:][:components], c.Subbands[i].Data[(channel*c.Samples+t)*components:])
 		}
+		for j, channel := range c.Subbands[i].Flagged {
+			if c.Subbands[i].FlaggedWeight(j, t) == 0 {
+				clear(row[(slot*n+int(channel))*components:][:components])
+			}
+		}
 	}
 }
 

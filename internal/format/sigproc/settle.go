@@ -13,12 +13,19 @@ import (
 // settle ends a subband's warm-up, before the sample end.
 func (w *writer) settle(s *subband, end int64) {
 	s.settledAt = end
-	w.eachColumn(s, func(at int) {
-		w.firstLevel[at] = float32(w.level[at])
-		if w.eight != nil {
-			w.eight.fix(at, math.Sqrt(w.eight.squares[at]/float64(s.good)))
+	n := w.header.Channels
+	for base := s.column; base < len(w.level); base += w.channels {
+		levels, sigmas := w.level[base:][:n], make([]float64, n)
+		for i := 0; w.eight != nil && i < n; i++ {
+			sigmas[i] = math.Sqrt(w.eight.squares[base+i] / float64(max(s.goodIn(i), 1)))
 		}
-	})
+		s.borrow(levels, sigmas)
+		for i, level := range levels {
+			if w.firstLevel[base+i] = float32(level); w.eight != nil {
+				w.eight.fix(base+i, sigmas[i])
+			}
+		}
+	}
 }
 
 func (s *subband) warmAt(sample int64) bool {
@@ -77,7 +84,7 @@ func (w *writer) rewriteBlock(due []*subband, block span) error {
 		for sample := block.from; sample < min(block.to, s.settledAt); sample++ {
 			base, good := int(sample-block.from)*values, s.warmAt(sample)
 			w.eachColumn(s, func(at int) {
-				if !good {
+				if !good || s.missed != nil && math.Float32bits(rows[base+at]) == flaggedBits {
 					rows[base+at] = w.firstLevel[at]
 				}
 				if w.eight != nil {

@@ -23,8 +23,9 @@ type span struct{ from, to int64 }
 
 // subband is the state of one subband's columns.
 type subband struct {
-	column int   // of its highest channel
-	good   int64 // samples so far
+	column int     // of its highest channel
+	good   int64   // samples so far
+	missed []int64 // [channel]: those of them in which it was flagged; nil in a beam without flagging
 	// warm holds the good samples that came before it settled, until the file has been rewritten up to settledAt.
 	warm      []span
 	settledAt int64 // 0 while it has not settled
@@ -44,6 +45,7 @@ type writer struct {
 	firstLevel   []float32 // the mean when the subband settled
 	rows         []float32 // a block of samples
 	eight        *quantiser
+	gone         []int // scratch, for flaggedChannels
 }
 
 func layout(h beam.Header) (beam.Grid, error) {
@@ -64,7 +66,7 @@ func Check(h beam.Header) (heapBytes int64, err error) {
 	}
 	values := g.Channels * h.Components()
 	block := values * beam.BlockSamples(values)
-	bytes := 12*values + 4*block + 128*len(g.Slots)
+	bytes := 12*values + 4*block + (120+8*g.Parts)*len(g.Slots)
 	if h.Bits == 8 {
 		bytes += 12*values + block
 	}
@@ -89,6 +91,9 @@ func Create(path string, h beam.Header) (beam.Writer, error) {
 	for slot, i := range g.Slots {
 		if i != beam.Gap {
 			w.subbands[i].column = g.Channels - (slot+1)*h.Channels
+		}
+		if i != beam.Gap && h.Flagging {
+			w.subbands[i].missed = make([]int64, h.Channels)
 		}
 	}
 	if w.file, w.mask, err = beam.CreateMasked(path, prefix, h, g); err != nil {
@@ -139,17 +144,28 @@ func (w *writer) write(c beam.Chunk) error {
 func (w *writer) arrange(row []float32, c beam.Chunk, i, t int) (warming bool) {
 	s, data := &w.subbands[i], c.Subbands[i].Data
 	n, components := w.header.Channels, w.header.Components()
-	if c.Subbands[i].Weight(t) == 0 {
+	gone := w.flaggedChannels(&c.Subbands[i], t)
+	if c.Subbands[i].Weight(t) == 0 || len(gone) == n {
 		w.eachColumn(s, func(at int) { row[at] = float32(w.level[at]) })
 		return false
 	}
 	s.good++
 	warming = s.settledAt == 0
-	gain, measure := 1/float64(min(s.good, w.memory)), warming && w.eight != nil
+	common, measure := 1/float64(min(s.good, w.memory)), warming && w.eight != nil
 	for channel := range n {
-		at := s.column + n - 1 - channel
+		at, gain := s.column+n-1-channel, common
+		if len(gone) > 0 && gone[0] == channel {
+			w.fillFlagged(row, at, warming)
+			s.missed[channel], gone = s.missed[channel]+1, gone[1:]
+			continue
+		}
+		if s.missed != nil && s.missed[channel] > 0 {
+			gain = 1 / float64(min(s.good-s.missed[channel], w.memory))
+		}
 		for _, value := range data[(channel*c.Samples+t)*components:][:components] {
-			row[at] = value
+			if row[at] = value; warming && s.missed != nil && value == 0 {
+				row[at] = 0 // and not the mark of a flagged cell
+			}
 			if step := float64(value) - w.level[at]; math.Abs(step) <= math.MaxFloat64 { // a NaN would last for ever
 				w.level[at] += gain * step
 				if measure {
