@@ -64,11 +64,16 @@ func (r *pipeline) fit(available int64) error {
 	cfg, o := r.options.Config, r.observation
 	longest := min(max(o.Rate.Count(cfg.BlockDuration)/o.Timeline.Stride, 1), maxBlockSpectra,
 		o.Timeline.IntegrationSpectra)
+	longest = cmp.Or(r.stepSpectra, longest)
 	for cut(o, longest); longest > 1 && tooLong(&o.Plan); cut(o, longest) {
 		longest /= 2
 	}
 	if err := o.Plan.Validate(); err != nil {
 		return cfg.Errorf("channels", "%v", err)
+	}
+	shortest, fixed := max(longest/shortestBlock, 1), r.stepSpectra > 0 || r.options.Lanes != nil
+	if fixed { // other runs must number the same blocks
+		shortest = longest
 	}
 	var buffer time.Duration
 	var files int64
@@ -77,11 +82,11 @@ func (r *pipeline) fit(available int64) error {
 		available -= available / 10 // a live run touches all of its ring, and cannot wait for the page cache
 	} else {
 		files = ingest.HeapBytes(r.input.Options)
-		if r.fitLong(longest, available, files) {
+		if !fixed && r.fitLong(longest, available, files) {
 			return nil
 		}
 	}
-	for spectra := longest; spectra >= max(longest/shortestBlock, 1); spectra /= 2 {
+	for spectra := longest; spectra >= shortest; spectra /= 2 {
 		cut(o, spectra)
 		wanted := max(int((buffer+blockLength(o)-1)/blockLength(o)), cfg.QueueDepth)
 		for depth := wanted; depth >= cfg.QueueDepth; depth -= max(depth/16, 1) {

@@ -29,7 +29,7 @@ const (
 )
 
 // runFile matches the files that a run writes, by their paths within its folder.
-var runFile = regexp.MustCompile(`^(config\.resolved\.yaml|pipeline\.log|control\.(json|key)|geometry\.json(\.tmp)?|` +
+var runFile = regexp.MustCompile(`^(config\.resolved\.yaml|pipeline\.log|part\.json|control\.(json|key)|geometry\.json(\.tmp)?|` +
 	`visibilities(-[0-9]+)?\.arrows|visibilities(-[^/]+|\.[0-9]{4,})?\.uvh5(\.partial)?|` +
 	`beams/(.+\.(fil|dada|arrows|mask\.csv|scale\.csv(\.tmp)?)|\.warm-[0-9]+)|` +
 	`changes\.jsonl|(raw(/jump[0-9]+)?|dumps/[0-9]+)/(replay\.yaml(\.tmp)?|station[0-9]{3,}-lane[0-9]+\.raw\.zst)|` +

@@ -41,6 +41,7 @@ type Options struct {
 	Log       *zap.Logger               // may be nil
 
 	Memory int64 // bytes that the run may take; 0 is all that are available
+	Lanes  []int // the only ones to process, into a PartFolder; nil is all
 
 	Measuring Measuring
 }
@@ -65,6 +66,7 @@ type pipeline struct {
 	input       ingest.LiveOptions // a replay uses only its Options
 	available   int64              // bytes of memory
 	budget      budget
+	stepSpectra int64 // the longest block's, where another run has fixed that; otherwise 0
 
 	ring    []byte
 	results *stages.Pool
@@ -106,6 +108,12 @@ func (r *pipeline) plan() error {
 	}
 	if err := r.planSteering(); err != nil {
 		return err
+	}
+	if r.options.Lanes != nil {
+		if err := r.narrow(); err != nil {
+			return err
+		}
+		defer func() { o.Timeline = r.observation.Timeline }()
 	}
 	if r.available = r.options.Memory; r.available == 0 {
 		if r.available, err = shm.Available(os.DirFS("/")); err != nil {
@@ -189,8 +197,13 @@ func (r *pipeline) openFolder(further ...func() error) error {
 	if r.live {
 		create = flagging.CreateLive
 	}
+	lanes := o.Lanes
+	if s := r.ledger.share; s != nil {
+		lanes = s.whole.Lanes
+		further = append(further, func() error { return writeFile(filepath.Join(dir, partFile), s.describe) })
+	}
 	r.ledger.file, err = create(filepath.Join(dir, ledgerFolder), flagging.Run{Name: o.Name,
-		Stations: o.Stations, Lanes: o.Lanes, RateSamples: o.Rate.Samples, RateSeconds: o.Rate.Seconds})
+		Stations: o.Stations, Lanes: lanes, RateSamples: o.Rate.Samples, RateSeconds: o.Rate.Seconds})
 	if err != nil {
 		return err
 	}
@@ -203,7 +216,7 @@ func (r *pipeline) openFolder(further ...func() error) error {
 		}
 	}
 	if err == nil {
-		err = openSinks(r.options.Config, dir, r.steering.Array, &r.output)
+		err = openSinks(r.options.Config, dir, r.ledger.share.scans(r.steering.Array), &r.output)
 	}
 	if err != nil {
 		_ = r.ledger.file.Close(err) // the first error is the cause
