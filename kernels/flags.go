@@ -11,7 +11,7 @@ const MinKurtosisWindow = 8
 
 // Kurtosis flags interference. Over the n valid spectra of one input, channel and window, S1 = Σ|x|², S2 = Σ|x|⁴
 // and r = n S2 / S1². A cell, which is a station, channel and window, is flagged if for either polarisation S1 > 0
-// and r < Lower[n] or r > Upper[n].
+// and r < Lower[n] or r > Upper[n]. Channel 0 of real samples is never tested: it is real, so noise gives it another r.
 //
 // A flagged cell counts as zeros in visibilities, and as an invalid station in that channel of the beams.
 type Kurtosis struct {

@@ -1,7 +1,6 @@
 package kernels
 
 import (
-	"encoding/binary"
 	"math"
 	"math/cmplx"
 	"sort"
@@ -11,19 +10,19 @@ import (
 
 // Reference computes a block's sums in float64, as plainly as it can: it is what backends are judged by.
 // The order is that of Block.Visibilities, [subband][baseline][channel][product], which it leaves untouched.
-// The plan must pass Validate, and the block Check.
+// It takes Block.Flags as given: see ReferenceFlags. The plan must pass Validate, and the block Check.
 func Reference(p *Plan, b *Block) []complex128 {
 	if b.Correlate.Count == 0 {
 		return nil
 	}
-	r := newReference(p, b, Pass{p.Correlator, b.Correlate})
+	r := correlatorReference(p, b)
 	size := p.VisibilityFloats() / 2
 	sums := make([]complex128, p.Lanes[b.Lane].Subbands()*size)
 	for subband := range p.Lanes[b.Lane].Subbands() {
 		for i := range b.Correlate.Count {
 			spectra := make([]voltages, p.Stations)
 			for station := range spectra {
-				spectra[station] = r.voltages(station, subband, i)
+				spectra[station] = r.unflagged(station, subband, i).voltages
 			}
 			r.correlate(sums[subband*size:], spectra)
 		}
@@ -34,15 +33,37 @@ func Reference(p *Plan, b *Block) []complex128 {
 // reference is one filter bank's pass over a block.
 type reference struct {
 	Pass
-	plan      *Plan
-	block     *Block
-	cells     []DelayCell
-	prototype []float64
-	fft       *fourier.CmplxFFT
+	plan       *Plan
+	block      *Block
+	cells      []DelayCell
+	prototype  []float64
+	fft        *fourier.CmplxFFT
+	frameBytes int
+
+	stations  []int  // of the plan, that the pass takes
+	blanked   []bool // [subband][channel], or empty
+	firstFlag int    // where its part of Block.Flags starts
 }
 
 func newReference(p *Plan, b *Block, pass Pass) *reference {
-	return &reference{pass, p, b, p.Cells(b), pass.Bank.Prototype(), fourier.NewCmplxFFT(pass.Bank.Stride())}
+	return &reference{Pass: pass, plan: p, block: b, cells: p.Cells(b), prototype: pass.Bank.Prototype(),
+		fft: fourier.NewCmplxFFT(pass.Bank.Stride()), frameBytes: p.FrameBytes(b.Lane)}
+}
+
+func correlatorReference(p *Plan, b *Block) *reference {
+	r := newReference(p, b, Pass{p.Correlator, b.Correlate})
+	r.blanked = p.Lanes[b.Lane].Blanked[0]
+	for station := range p.Stations {
+		r.stations = append(r.stations, station)
+	}
+	return r
+}
+
+func beamReference(p *Plan, b *Block) *reference {
+	r := newReference(p, b, Pass{p.Beamformer.Bank, b.Beamform})
+	r.stations, r.blanked = p.Beamformer.Stations, p.Lanes[b.Lane].Blanked[1]
+	r.firstFlag, _ = p.FlagLengths(b)
+	return r
 }
 
 // voltages is one station's spectrum, [polarisation][channel]. It is empty if the spectrum is invalid.
@@ -62,7 +83,7 @@ func (r *reference) voltages(station, subband, i int) (x voltages) {
 		x[pol] = r.spectrum(station, subband, pol, r.Bank.WindowStart(m)-delay.Shift)
 	}
 	for c := range r.Bank.Channels {
-		base, sky := r.frequenciesHz(subband, c)
+		base, offset, sky := r.frequenciesHz(subband, c)
 		factor := complex(1, 0)
 		if len(r.block.Delays) > 0 {
 			tau := delay.At((float64(m*int64(stride)-cell.From) + float64(stride)/2) / p.SampleRateHz)
@@ -75,7 +96,7 @@ func (r *reference) voltages(station, subband, i int) (x voltages) {
 			x[pol][c] *= factor
 			if k, input := r.block.Calibration, station*p.Format.Pols+pol; k != nil {
 				gain := k.Gains[subband*p.Stations*p.Format.Pols+input]
-				x[pol][c] *= complex(float64(gain[0]), float64(gain[1])) * turn(-base*k.DelaysSeconds[input])
+				x[pol][c] *= complex(float64(gain[0]), float64(gain[1])) * turn(-offset*k.DelaysSeconds[input])
 			}
 		}
 	}
@@ -89,48 +110,23 @@ func (r *reference) cell(item int64, length int) *DelayCell {
 	return &r.cells[sort.Search(len(r.cells), func(i int) bool { return twice < 2*r.cells[i].To })]
 }
 
-// frequenciesHz is a channel's centre in the sampled band, and on the sky.
-func (r *reference) frequenciesHz(subband, channel int) (base, sky float64) {
-	base = float64(channel-r.Bank.Channels/2) * r.plan.SampleRateHz / float64(r.Bank.Channels)
+// frequenciesHz is a channel's centre in the sampled band, from the middle of the subband, and on the sky.
+func (r *reference) frequenciesHz(subband, channel int) (base, offset, sky float64) {
+	rate, n := r.plan.SampleRateHz, r.Bank.Channels
+	base = float64(channel-n/2) * rate / float64(n)
+	offset = base
+	if r.Bank.Real {
+		base = float64(channel) * rate / float64(2*n)
+		offset = base - rate/4
+	}
 	if centres := r.plan.Lanes[r.block.Lane].CentresHz; len(centres) > 0 {
 		sky = centres[subband]
 	}
-	return base, sky + base
+	return base, offset, sky + offset
 }
 
 // turn is exp(2πi turns).
 func turn(turns float64) complex128 { return cmplx.Rect(1, 2*math.Pi*(turns-math.Round(turns))) }
-
-// sample decodes sample n, counted from the observation's start.
-func (r *reference) sample(station, subband, pol int, n int64) complex128 {
-	format, in := r.plan.Format, &r.block.Inputs[station]
-	frame, step := int(n-in.First)/format.FrameSamples, int(n-in.First)%format.FrameSamples
-	slot := r.plan.Lanes[r.block.Lane].Slots[station][subband]
-
-	run, offset := in.Frames[0], frame*r.plan.FrameBytes(r.block.Lane)+slot*format.SlotBytes()
-	if offset >= len(run) {
-		run, offset = in.Frames[1], offset-len(run)
-	}
-	re := 2 * (step*format.Pols + pol)
-	return complex(component(run[offset:], re, format.Bits), component(run[offset:], re+1, format.Bits))
-}
-
-// component is the ith integer of a slot.
-func component(slot []byte, i, bits int) float64 {
-	var value int
-	switch bits {
-	case 4:
-		value = int(slot[i/2]>>(4*(i%2))) & 15
-	case 8:
-		value = int(slot[i])
-	default:
-		value = int(binary.LittleEndian.Uint16(slot[2*i:]))
-	}
-	if value >= 1<<(bits-1) {
-		value -= 1 << bits
-	}
-	return float64(value)
-}
 
 // spectrum filters the window that starts at a sample, and returns its channels in rising frequency.
 func (r *reference) spectrum(station, subband, pol int, start int64) []complex128 {
@@ -140,6 +136,9 @@ func (r *reference) spectrum(station, subband, pol int, start int64) []complex12
 		folded[j%n] += complex(h, 0) * r.sample(station, subband, pol, start+int64(j))
 	}
 	bins := r.fft.Coefficients(folded, folded)
+	if r.Bank.Real {
+		return bins[:n/2]
+	}
 	// Channel c lies c - N/2 bins from the subband's centre, and the FFT keeps negative frequencies last.
 	channels := make([]complex128, n)
 	for c := range channels {

@@ -6,12 +6,12 @@ import (
 )
 
 // ReferenceBeams computes a block's beams in float64, as plainly as it can, in the order of Block.Beams, which it
-// leaves untouched. The plan must pass Validate, and the block Check.
+// leaves untouched. It takes Block.Flags as given. The plan must pass Validate, and the block Check.
 func ReferenceBeams(p *Plan, b *Block) []float64 {
 	if b.Beamform.Count == 0 {
 		return nil
 	}
-	r := newReference(p, b, Pass{p.Beamformer.Bank, b.Beamform})
+	r := beamReference(p, b)
 	var beams []float64
 	for subband := range p.Lanes[b.Lane].Subbands() {
 		beams = append(beams, r.beams(subband)...)
@@ -30,10 +30,10 @@ func (r *reference) beams(subband int) []float64 {
 		if cell := r.cell(r.First/int64(f.Average)+int64(sample), f.SampleLength()); cell != held {
 			held, weights = cell, r.weights(subband, cell.Beams[pointing])
 		}
-		spectra := make([][]voltages, f.Average) // [spectrum][station of the beamformer]
+		spectra := make([][]spectrum, f.Average) // [spectrum][station of the beamformer]
 		for i := range spectra {
-			for _, station := range f.Stations {
-				spectra[i] = append(spectra[i], r.voltages(station, subband, sample*f.Average+i))
+			for place := range f.Stations {
+				spectra[i] = append(spectra[i], r.unflagged(place, subband, sample*f.Average+i))
 			}
 		}
 		for beam := range f.Count(pointing) {
@@ -50,7 +50,7 @@ func (r *reference) beams(subband int) []float64 {
 func (r *reference) weights(subband int, delaysSeconds []float64) []complex128 {
 	weights := make([]complex128, 0, r.Bank.Channels*len(delaysSeconds))
 	for c := range r.Bank.Channels {
-		_, sky := r.frequenciesHz(subband, c)
+		_, _, sky := r.frequenciesHz(subband, c)
 		for _, delay := range delaysSeconds {
 			weights = append(weights, turn(-sky*delay))
 		}
@@ -59,7 +59,7 @@ func (r *reference) weights(subband int, delaysSeconds []float64) []complex128 {
 }
 
 // beamSample is one channel of one beam: the mean over the spectra in which the beam has a valid station.
-func (r *reference) beamSample(spectra [][]voltages, kinds Beams, beam, c int, weights []complex128) [4]float64 {
+func (r *reference) beamSample(spectra [][]spectrum, kinds Beams, beam, c int, weights []complex128) [4]float64 {
 	var sample mean
 	for _, stations := range spectra {
 		var spectrum mean
@@ -80,14 +80,17 @@ func (r *reference) beamSample(spectra [][]voltages, kinds Beams, beam, c int, w
 	return sample.value()
 }
 
-func (r *reference) coherent(out *mean, stations []voltages, c int, weights []complex128) {
+func (r *reference) coherent(out *mean, stations []spectrum, c int, weights []complex128) {
 	var sum [2]complex128
 	valid := 0
-	for station, x := range stations {
-		for pol := range x {
-			sum[pol] += x[pol][c] * weights[station]
+	for station, s := range stations {
+		if !s.counts(c) {
+			continue
 		}
-		valid += min(len(x), 1)
+		for pol, x := range s.voltages {
+			sum[pol] += x[c] * weights[station]
+		}
+		valid++
 	}
 	if valid > 0 {
 		scale := complex(1/math.Sqrt(float64(valid)), 0)
@@ -95,12 +98,13 @@ func (r *reference) coherent(out *mean, stations []voltages, c int, weights []co
 	}
 }
 
-func (r *reference) incoherent(out *mean, stations []voltages, c int) {
-	for _, x := range stations {
-		switch len(x) {
-		case 1:
+func (r *reference) incoherent(out *mean, stations []spectrum, c int) {
+	for _, s := range stations {
+		switch x := s.voltages; {
+		case !s.counts(c):
+		case len(x) == 1:
 			out.add(r.components(x[0][c], 0))
-		case 2:
+		default:
 			out.add(r.components(x[0][c], x[1][c]))
 		}
 	}

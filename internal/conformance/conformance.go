@@ -46,6 +46,17 @@ func Run(t *testing.T, b Backend) {
 	t.Run("BeamsWithTheirOwnChannels", b.beamChannels)
 	t.Run("BeamsLeaveOutFlaggedData", b.beamFlags)
 	t.Run("BeamsOfFaintAndFullScaleInput", b.beamLevels)
+	t.Run("PackedInAnyWidth", b.packedWidths)
+	t.Run("PackedInAnyOrder", b.packedOrders)
+	t.Run("PackedRealInEveryCountOfChannels", b.realChannels)
+	t.Run("PackedMixedSidebands", b.sidebands)
+	t.Run("PackedFaintAndFullScale", b.packedLevels)
+	t.Run("PackedBeams", b.packedBeams)
+	t.Run("KurtosisInAnyWindow", b.kurtosisWindows)
+	t.Run("KurtosisOfAnyShape", b.kurtosisShapes)
+	t.Run("KurtosisAtAnyLevel", b.kurtosisLevels)
+	t.Run("KurtosisAndBlanking", b.blanking)
+	t.Run("KurtosisInBeams", b.flaggedBeams)
 	t.Run("BlocksWithOnePass", b.onePass)
 	t.Run("InvalidBytesDoNotMatter", b.garbage)
 	t.Run("EarlierBlocksDoNotMatter", b.history)
@@ -54,6 +65,7 @@ func Run(t *testing.T, b Backend) {
 	t.Run("BadBlocksAreRefused", b.badBlocks)
 	t.Run("RandomShapes", b.randomShapes)
 	t.Run("RandomBeamformers", b.randomBeamformers)
+	t.Run("RandomPackingsAndFlagging", b.randomPackings)
 }
 
 // agrees checks blocks against the reference, one after another on one backend.

@@ -19,6 +19,10 @@ func contractShapes() []shape {
 		{Stations: 5, Channels: 2, Taps: 2, Spectra: 150, Bits: 16, Pols: 1, Subbands: []int{2, 3}, Cells: 2,
 			Beamformer: beamShape{Channels: 1, Samples: 300, Stokes: kernels.Voltages,
 				Beams: []beams{{Coherent: 3, FlysEye: true}}}},
+		{Stations: 5, Channels: 4, Taps: 2, Spectra: 150, Bits: 32, FrameSamples: 25, Real: true, Inverted: true,
+			Subbands: []int{2, 3}, Cells: 2, Kurtosis: 24, Blanked: true,
+			Beamformer: beamShape{Channels: 2, Taps: 2, Samples: 100, Average: 3, Stations: 4,
+				Stokes: kernels.StokesI, Beams: []beams{everyKind(2)}}},
 	}
 }
 

@@ -129,58 +129,16 @@ func (r *rig) verify(b *kernels.Block) {
 	}
 }
 
-// verifyZeroBaselines checks that two stations with no valid spectrum in common give exact zeros.
-func (r *rig) verifyZeroBaselines(b *kernels.Block) {
-	r.t.Helper()
-	p, lane := r.plan, r.plan.Lanes[b.Lane]
-	size := p.VisibilityFloats() / p.Baselines()
-	for subband := range lane.Subbands() {
-		valid := b.Correlate.Valid[lane.Pointing(subband)*p.Stations:][:p.Stations]
-		for second := range valid {
-			for first := 0; first <= second; first++ {
-				values := b.Visibilities[(subband*p.Baselines()+kernels.Baseline(first, second))*size:][:size]
-				if valid[first].CountBoth(valid[second]) == 0 && slices.ContainsFunc(values, nonzero) {
-					r.t.Fatalf("block %d, subband %d: baseline %d-%d has no valid spectrum, but is not zero",
-						b.Number, subband, first, second)
-				}
-			}
-		}
-	}
-}
-
-// verifyZeroSamples checks that a beam's sample is exactly zero if none of the beam's stations is valid in it.
-func (r *rig) verifyZeroSamples(b *kernels.Block) {
-	r.t.Helper()
-	p, f, lane := r.plan, r.plan.Beamformer, r.plan.Lanes[b.Lane]
-	samples, components, rest := b.Beamform.Count/f.Average, p.BeamComponents(), b.Beams
-	for subband := range lane.Subbands() {
-		pointing := lane.Pointing(subband)
-		for beam := range f.Count(pointing) {
-			stations := f.Stations
-			if eye := beam - (f.Count(pointing) - len(stations)); f.Beams[pointing].FlysEye && eye >= 0 {
-				stations = stations[eye : eye+1]
-			}
-			filled := kernels.NewMask(samples)
-			for i := range b.Beamform.Count {
-				if slices.ContainsFunc(stations, func(s int) bool { return b.Beamform.Valid[pointing*p.Stations+s].Has(i) }) {
-					filled.Set(i/f.Average, i/f.Average+1)
-				}
-			}
-			for i := range f.Bank.Channels * samples {
-				if !filled.Has(i%samples) && slices.ContainsFunc(rest[:components], nonzero) {
-					r.t.Fatalf("block %d, subband %d, beam %d: sample %d has no valid station, but holds %v",
-						b.Number, subband, beam, i%samples, rest[:components])
-				}
-				rest = rest[components:]
-			}
-		}
-	}
-}
-
 func nonzero(value float32) bool { return value != 0 }
 
-// results is a copy of a block's visibilities, then its beams.
-func results(b *kernels.Block) []float32 { return slices.Concat(b.Visibilities, b.Beams) }
+// results is a copy of a block's visibilities, then its beams, then its flags.
+func results(b *kernels.Block) []float32 {
+	all := slices.Concat(b.Visibilities, b.Beams)
+	for _, flag := range b.Flags {
+		all = append(all, float32(flag))
+	}
+	return all
+}
 
 func (r *rig) sameBits(when string, got, want []float32) {
 	r.t.Helper()

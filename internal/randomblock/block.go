@@ -28,6 +28,9 @@ type Options struct {
 	Calibrated bool    // whether it has gains, from 0.25 to 4 times a common factor, and delays for each input
 	Gain       float64 // that factor; default anywhere from 1e-3 to 1e3
 
+	OddOrigin bool
+	Peak      float32 // the full scale of float32 samples; default 100
+
 	// Garbage seeds the bytes that no valid spectrum uses, and nothing else.
 	Garbage uint64
 }
@@ -52,13 +55,16 @@ func Bytes(p *kernels.Plan, padding int) int {
 		words += kernels.MaskWords(p.Beamformer.Bank.MaxSpectra)
 	}
 	station := p.MaxFrames*frame + 2*padding + p.PointingCount()*(8*words+2*padding)
-	return p.Stations*station + 4*p.ResultFloats() + 2*padding
+	return p.Stations*station + 4*p.ResultFloats() + p.FlagBytes() + 3*padding
 }
 
 // Block makes a block for a plan from Plan. Its frames, masks and results lie in memory from alloc, and the
 // results are poisoned.
 func Block(p *kernels.Plan, o Options, alloc Alloc) *kernels.Block {
-	b := &kernels.Block{Number: o.Number, Lane: o.Lane, Inputs: make([]kernels.Input, p.Stations)}
+	b := &kernels.Block{Number: o.Number, Lane: o.Lane, Inputs: make([]kernels.Input, p.Stations), OddOrigin: o.OddOrigin}
+	if p.Format.Floats() {
+		b.Peak = cmp.Or(o.Peak, 100)
+	}
 	random := rand.New(rand.NewPCG(o.Seed, 1))
 	if p.Correlates() && !o.SkipCorrelator {
 		b.Correlate = kernels.Spectra{First: o.First, Count: cmp.Or(o.Spectra, p.Correlator.MaxSpectra)}
@@ -74,6 +80,8 @@ func Block(p *kernels.Plan, o Options, alloc Alloc) *kernels.Block {
 	}
 	visibilities, beams := p.ResultLengths(b)
 	b.Visibilities, b.Beams = allocate[float32](alloc, visibilities), allocate[float32](alloc, beams)
+	correlator, beamformer := p.FlagLengths(b)
+	b.Flags = allocate[byte](alloc, correlator+beamformer)
 	Poison(b)
 
 	whole := p.Cells(b)[0]
@@ -123,8 +131,12 @@ func masks(p *kernels.Plan, o Options, count, average int, random *rand.Rand, al
 	return all
 }
 
-// Poison fills a block's results with NaN, so that a value which a backend reads or fails to write shows.
+// Poison fills a block's results with NaN, and its flags with neither 0 nor 1, so that a value which a backend
+// reads or fails to write shows.
 func Poison(b *kernels.Block) {
+	for i := range b.Flags {
+		b.Flags[i] = 0xee
+	}
 	nan := float32(math.NaN())
 	for _, results := range [][]float32{b.Visibilities, b.Beams} {
 		for i := range results {
@@ -133,7 +145,7 @@ func Poison(b *kernels.Block) {
 	}
 }
 
-func allocate[T float32 | uint64](alloc Alloc, n int) []T {
+func allocate[T byte | float32 | uint64](alloc Alloc, n int) []T {
 	if n == 0 {
 		return nil
 	}

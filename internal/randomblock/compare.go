@@ -8,7 +8,11 @@ import (
 )
 
 // Verify compares a processed block's visibilities and beams with the reference, as Compare and CompareBeams do.
+// It checks the flags first, and then judges the sums given those flags.
 func Verify(p *kernels.Plan, b *kernels.Block, tolerance float64) (worst float64, err error) {
+	if err := compareFlags(p, b); err != nil {
+		return math.Inf(1), err
+	}
 	if b.Correlate.Count != 0 {
 		if worst, err = Compare(p, b.Visibilities, kernels.Reference(p, b), tolerance); err != nil {
 			return worst, err

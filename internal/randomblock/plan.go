@@ -17,12 +17,21 @@ type Shape struct {
 	Stations     int
 	Channels     int   // of the correlator; with none, there is no correlator
 	Spectra      int   // in the longest block
-	Taps         int   // default 16; one channel always takes one tap
+	Taps         int   // default 16; one complex channel always takes one tap
 	Bits         int   // default 8
 	Pols         int   // default 2
 	FrameSamples int   // default 16
 	Subbands     []int // [lane]; default one lane of one subband
 	SpareSlots   int   // slots of each frame that carry no subband
+
+	// Frames are LOFAR's unless one of these is set. Then the order is Plain by default.
+	Order    Order
+	Layout   *Layout // in place of an order
+	Real     bool
+	Inverted bool // about half of the subbands of each station
+
+	Kurtosis int  // its window; default none
+	Blanked  bool // about a quarter of the channels
 
 	// Cells is the most cells of delays in a block; default no delays. One or two are each far longer than a block,
 	// and two meet inside it. More share the longest block between them, however short that makes them.
@@ -37,7 +46,7 @@ type Shape struct {
 // BeamShape gives the sizes of a beamformer.
 type BeamShape struct {
 	Channels int // with none, there is no beamformer
-	Taps     int // default 16; one channel always takes one tap
+	Taps     int // default 16; one complex channel always takes one tap
 	Samples  int // of a beam, in the longest block
 	Average  int // default 1
 	Stations int // how many take part, picked at random; default all
@@ -66,17 +75,23 @@ func Plan(s Shape, seed uint64) (*kernels.Plan, error) {
 	p := &kernels.Plan{
 		Stations: s.Stations,
 		Format: kernels.Format{
-			Bits: cmp.Or(s.Bits, 8), Pols: cmp.Or(s.Pols, 2), FrameSamples: cmp.Or(s.FrameSamples, 16),
+			Bits: cmp.Or(s.Bits, 8), Pols: cmp.Or(s.Pols, 2), FrameSamples: cmp.Or(s.FrameSamples, 16), Real: s.Real,
 		},
 		SampleRateHz: sampleRateHz, Pointings: s.Pointings, MaxCells: s.Cells,
 	}
 	random := rand.New(rand.NewPCG(seed, 0))
+	if s.Layout == nil && (s.Order != "" || s.Real || s.Inverted) {
+		s.Layout = s.Order.layout(p.Format, random)
+	}
+	if s.Layout != nil {
+		p.Format.Packing = &s.Layout.Packing
+	}
 	for i, subbands := range s.Subbands {
 		if subbands < 1 || s.SpareSlots < 0 {
 			return nil, fmt.Errorf("lane %d has %d subbands and %d spare slots: it needs a subband",
 				i, subbands, s.SpareSlots)
 		}
-		p.Lanes = append(p.Lanes, s.lane(subbands, random))
+		p.Lanes = append(p.Lanes, s.lane(p.Format, subbands, random))
 	}
 	if s.Channels != 0 {
 		p.Correlator = s.bank(s.Channels, s.Taps, s.Spectra, random)
@@ -93,6 +108,12 @@ func Plan(s Shape, seed uint64) (*kernels.Plan, error) {
 		}
 		slices.Sort(p.Beamformer.Stations)
 	}
+	if s.Kurtosis != 0 {
+		p.Kurtosis = kurtosis(s.Kurtosis)
+	}
+	if s.Blanked {
+		blank(p, random)
+	}
 	samples, history := longestBlock(p)
 	p.MaxFrames = max(1, ceilDiv(samples+history+shiftRange(p, samples), p.Format.FrameSamples)+2*marginFrames)
 	if err := p.Validate(); err != nil {
@@ -101,13 +122,19 @@ func Plan(s Shape, seed uint64) (*kernels.Plan, error) {
 	return p, nil
 }
 
-func (s Shape) lane(subbands int, random *rand.Rand) kernels.Lane {
+func (s Shape) lane(format kernels.Format, subbands int, random *rand.Rand) kernels.Lane {
 	lane := kernels.Lane{FrameSlots: subbands + s.SpareSlots}
 	for range s.Stations {
 		lane.Slots = append(lane.Slots, random.Perm(lane.FrameSlots)[:subbands])
+		if s.Inverted {
+			lane.Inverted = append(lane.Inverted, toss(subbands, 2, random))
+		}
+	}
+	if s.Layout != nil {
+		s.Layout.pack(&lane, format)
 	}
 	for subband := range subbands {
-		if s.Cells > 0 {
+		if s.Cells > 0 || s.Layout != nil {
 			centre := lowestCentreHz * math.Pow(highestCentreHz/lowestCentreHz, random.Float64())
 			lane.CentresHz = append(lane.CentresHz, centre)
 		}
@@ -123,8 +150,8 @@ func (s Shape) lane(subbands int, random *rand.Rand) kernels.Lane {
 }
 
 func (s Shape) bank(channels, taps, spectra int, random *rand.Rand) kernels.FilterBank {
-	bank := kernels.FilterBank{Channels: channels, Taps: cmp.Or(taps, 16), MaxSpectra: spectra}
-	if channels == 1 {
+	bank := kernels.FilterBank{Channels: channels, Taps: cmp.Or(taps, 16), MaxSpectra: spectra, Real: s.Real}
+	if bank.Stride() == 1 {
 		bank.Taps = 1
 	}
 	for s.Bandpass && len(bank.Bandpass) < min(channels, kernels.MaxChannels) {

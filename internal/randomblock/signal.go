@@ -25,6 +25,10 @@ const (
 	Constant
 	// Uneven gives stations Tone, Faint and Noise in turn, so that one block spans the whole dynamic range.
 	Uneven
+	// Interference is what spectral kurtosis looks for: tones and pulses at some stations, over Gaussian noise.
+	Interference
+	// NotNumbers is Noise, but some float32 samples are NaN, infinite or above the block's peak.
+	NotNumbers
 )
 
 // stream is the SplitMix64 generator. Unlike math/rand's, it inlines into the loops over samples.
@@ -74,11 +78,12 @@ func writeSignal(p *kernels.Plan, b *kernels.Block, o Options, used [][]span) {
 	}
 	period, subbands := p.Passes(b)[0].Bank.Stride(), p.Lanes[b.Lane].Subbands()
 	threads := min(runtime.GOMAXPROCS(0), subbands)
+	encoder := newEncoder(p, b)
 	var group sync.WaitGroup
 	for thread := range threads {
 		group.Go(func() {
 			s := sky{
-				plan: p, block: b, first: all.from,
+				encoder: encoder, first: all.from,
 				noise: make([]complex128, int(all.to-all.from)*p.Format.Pols), tone: make([]complex128, period),
 				values: make([]complex128, p.Format.FrameSamples*p.Format.Pols),
 			}
@@ -100,8 +105,7 @@ func writeSignal(p *kernels.Plan, b *kernels.Block, o Options, used [][]span) {
 
 // sky is what all stations see in one subband.
 type sky struct {
-	plan   *kernels.Plan
-	block  *kernels.Block
+	*encoder
 	first  int64        // the sample that noise and tone start at
 	noise  []complex128 // [sample][polarisation]
 	tone   []complex128 // one period
@@ -116,6 +120,9 @@ func (s *sky) draw(random stream) {
 		s.noise[i], previous = 0.7*value+0.3i*previous, value
 	}
 	turns := float64(random.next() % uint64(len(s.tone)))
+	if s.plan.Format.Real {
+		turns = math.Floor(turns / 2) // real samples have no channel from half of their rate on
+	}
 	for i := range s.tone {
 		s.tone[i] = cmplx.Rect(1, 2*math.Pi*turns*float64(i)/float64(len(s.tone)))
 	}
@@ -124,37 +131,28 @@ func (s *sky) draw(random stream) {
 // observe writes one station's samples into its slot, a frame at a time.
 func (s *sky) observe(station, subband int, signal Signal, spans []span, random stream) {
 	format, in := s.plan.Format, s.block.Inputs[station]
-	full := float64(int(1)<<(format.Bits-1) - 1)
 	var gains [2]complex128
 	for pol := range gains {
-		size := full
-		if signal == Noise {
+		size := s.full
+		if signal == Noise || signal == NotNumbers {
 			size *= 0.2 + 0.25*random.unit() // with its own noise, at most 0.94 of full scale
 		}
 		gains[pol] = cmplx.Rect(size, 2*math.Pi*random.unit())
 	}
-	slot := s.plan.Lanes[s.block.Lane].Slots[station][subband] * format.SlotBytes()
 	for _, span := range spans {
 		for n := span.from; n < span.to; {
-			frame, step := int(n-in.First)/format.FrameSamples, int(n-in.First)%format.FrameSamples
-			count := min(format.FrameSamples-step, int(span.to-n))
-			run, offset := in.Frames[0], frame*s.plan.FrameBytes(s.block.Lane)+slot
-			if offset >= len(run) {
-				run, offset = in.Frames[1], offset-len(run)
-			}
+			count := min(format.FrameSamples-int(n-in.First)%format.FrameSamples, int(span.to-n))
 			values := s.values[:count*format.Pols]
-			random = s.receive(values, int(n-s.first), signal, gains, full, random)
-			pack(run[offset+step*format.Pols*format.Bits/4:], values, format.Bits)
+			random = s.receive(values, station, int(n-s.first), signal, gains, random)
+			s.write(station, subband, n, values)
 			n += int64(count)
 		}
 	}
 }
 
 // receive fills values, [sample][polarisation], from a sample of the sky on, and returns the advanced stream.
-func (s *sky) receive(
-	values []complex128, sample int, signal Signal, gains [2]complex128, full float64, random stream,
-) stream {
-	pols := s.plan.Format.Pols
+func (s *sky) receive(values []complex128, station, sample int, signal Signal, gains [2]complex128, random stream) stream {
+	pols, full := s.plan.Format.Pols, s.full
 	switch signal {
 	case Faint:
 		levels := [32]float64{1, -1}
@@ -170,26 +168,38 @@ func (s *sky) receive(
 		for i := range values {
 			values[i] = complex(-full-1, -full-1)
 		}
+	case Interference:
+		for i := range values {
+			values[i] = complex(full, 0) * s.interfered(station, sample+i/pols, i%pols, &random)
+		}
 	default:
 		for i, source := range s.noise[sample*pols:][:len(values)] {
 			values[i] = gains[i&(pols-1)]*source + complex(0.3*full, 0)*square(random.next())
 		}
 	}
+	if signal == NotNumbers && s.plan.Format.Floats() {
+		bad := [...]float64{math.NaN(), math.Inf(1), math.Inf(-1), 1.5 * full, -1e20 * full}
+		for i := range values {
+			if bits := random.next(); bits%8 == 0 {
+				values[i] = complex(bad[bits>>8%5], bad[bits>>32%5])
+			}
+		}
+	}
 	return random
 }
 
-// pack rounds values, which must be in range, to their wire form.
-func pack(out []byte, values []complex128, bits int) {
-	const bias = 1 << 16 // makes truncation round to nearest, and falls outside every width
-	for i, value := range values {
-		re, im := int32(real(value)+bias+0.5), int32(imag(value)+bias+0.5)
-		switch bits {
-		case 4:
-			out[i] = byte(re&15 | im<<4)
-		case 8:
-			binary.LittleEndian.PutUint16(out[2*i:], uint16(re&255|im<<8))
-		default:
-			binary.LittleEndian.PutUint32(out[4*i:], uint32(re&65535|im<<16))
-		}
+// interfered is nearly Gaussian noise. Over it, one station in three has a tone in its last polarisation for part of
+// the time, and one in three has short pulses in its first.
+func (s *sky) interfered(station, sample, pol int, random *stream) complex128 {
+	value := 0.1 * s.noise[sample*s.plan.Format.Pols+pol]
+	for range 4 {
+		value += 0.08 * square(random.next())
 	}
+	switch spectrum := sample / len(s.tone); {
+	case station%3 == 1 && pol == s.plan.Format.Pols-1 && spectrum%150 < 90:
+		return value + 0.5*s.tone[sample%len(s.tone)]
+	case station%3 == 2 && pol == 0 && spectrum%53 == 5:
+		return value + 0.55*square(random.next())
+	}
+	return value
 }

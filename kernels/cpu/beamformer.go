@@ -1,10 +1,6 @@
 package cpu
 
-import (
-	"math"
-
-	"github.com/skyledger/skyledger/kernels"
-)
+import "github.com/skyledger/skyledger/kernels"
 
 const (
 	// A task is a group of beams over a group of channels. The beams take turns at one channel while it is in the
@@ -46,6 +42,10 @@ type beamScratch struct {
 	weights  []beamWeights // [station], padded with zeros
 	voltages []float32     // [polarisation][beam of a step][re, im][spectrum]
 	detector []detector    // just one
+
+	// With flagging, for one channel: the stations that are not flagged, and the spectra in which any is valid.
+	stations []int
+	filled   kernels.Mask
 }
 
 // beamTask is some beams and channels of one subband, over its tiles in a batch.
@@ -64,6 +64,10 @@ func newBeamformer(path path, plan *kernels.Plan, shape tileShape, batchTiles, t
 			weights:  allocate[beamWeights](h, roundUp(len(f.Stations), stepStations)),
 			voltages: allocate[float32](h, 4*stepBeams*shape.spectra),
 			detector: allocate[detector](h, 1),
+		}
+		if plan.Flagging() {
+			f.scratch[i].stations = allocate[int](h, len(f.Stations))
+			f.scratch[i].filled = allocate[uint64](h, kernels.MaskWords(f.Bank.MaxSpectra))
 		}
 	}
 	beams := 0
@@ -142,8 +146,8 @@ func (f *beamformer) run(tasks []beamTask, p *pass, kernel func(*beamformer, *be
 
 // coherent adds a tile to a task's coherent beams.
 func (f *beamformer) coherent(s *beamScratch, task *beamTask, t *tile, p *pass) {
-	d, stations := &s.detector[0], len(f.Stations)
-	first, width := bandHz(f.plan, t.channels)
+	stations, valid := len(f.Stations), p.Valid[task.pointing*f.plan.Stations:]
+	first, width := bandHz(f.plan, &f.Bank)
 	first += centreHz(f.plan, p.block.Lane, t.subband) + float64(task.firstChannel)*width
 	ramps := s.ramps[:(task.endBeam-task.firstBeam)*stations]
 	for from := 0; from < t.count; {
@@ -151,8 +155,10 @@ func (f *beamformer) coherent(s *beamScratch, task *beamTask, t *tile, p *pass) 
 		for i, seconds := range cell.Beams[task.pointing][task.firstBeam*stations:][:len(ramps)] {
 			ramps[i] = newRamp(0, seconds, first, width)
 		}
-		f.weigh(d, f.Stations, f.filled[task.pointing], p.Valid[task.pointing*f.plan.Stations:], t.offset+from, to-from)
+		run := beamRun{subband: t.subband, from: t.offset + from, to: t.offset + to, end: stations,
+			valid: valid, filled: f.filled[task.pointing]}
 		for channel := task.firstChannel; channel < task.endChannel; channel++ {
+			f.weigh(s, &run, p, channel)
 			for beam := task.firstBeam; beam < task.endBeam; beam += stepBeams {
 				beams := min(stepBeams, task.endBeam-beam)
 				for i := range beams {
@@ -195,8 +201,10 @@ func (f *beamformer) incoherent(s *beamScratch, task *beamTask, t *tile, p *pass
 			first = beam - (f.Count(task.pointing) - len(f.Stations))
 			end, filled = first+1, valid[f.Stations[first]]
 		}
-		f.weigh(d, f.Stations[first:end], filled, valid, t.offset, t.count)
+		run := beamRun{subband: t.subband, from: t.offset, to: t.offset + t.count, first: first, end: end,
+			valid: valid, filled: filled}
 		for channel := task.firstChannel; channel < task.endChannel; channel++ {
+			f.weigh(s, &run, p, channel)
 			for place := first; place < end; place++ {
 				var inputs [2]row
 				for pol := range pols {
@@ -207,30 +215,6 @@ func (f *beamformer) incoherent(s *beamScratch, task *beamTask, t *tile, p *pass
 			f.flush(d, t, p, beam, channel)
 		}
 	}
-}
-
-// weigh readies a detector for count spectra of a beam of some stations, from one of the block's spectra on.
-func (f *beamformer) weigh(d *detector, stations []int, filled kernels.Mask, valid []kernels.Mask, from, count int) {
-	scales := d.scales[:count]
-	clear(scales)
-	whole := 0.0 // the stations that are valid throughout
-	for _, station := range stations {
-		if members(valid[station], from, from+count) == count {
-			whole++
-			continue
-		}
-		for i, mask := 0, valid[station]; i < count; i++ {
-			at := uint(from + i)
-			scales[i] += float64(mask[at/64] >> (at % 64) & 1)
-		}
-	}
-	for i, stations := range scales {
-		scales[i] = 1 / max(whole+stations, 1)
-		if f.Stokes == kernels.Voltages {
-			scales[i] = math.Sqrt(scales[i])
-		}
-	}
-	d.cut(filled, from, count, f.Average)
 }
 
 // flush moves what a detector has gathered into one channel of a beam.

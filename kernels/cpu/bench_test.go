@@ -32,7 +32,7 @@ func BenchmarkFilterBank(b *testing.B) {
 		shape := randomblock.Shape{Stations: 16, Channels: channels, Spectra: 65536 / channels}
 		benchmark(b, shape, "Msamples/s", func(cpu *backend, block *kernels.Block) float64 {
 			bank := cpu.correlatorBank
-			bank.fill(bank.tiles, &pass{block.Correlate, block, cpu.plan.Cells(block)})
+			bank.fill(bank.tiles, &pass{Spectra: block.Correlate, block: block, cells: cpu.plan.Cells(block)})
 			return float64(len(bank.tiles)*bank.tiles[0].count*channels*shape.Stations) / 1e6
 		})
 	}

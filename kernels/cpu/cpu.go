@@ -81,9 +81,10 @@ type backend struct {
 	pending bool
 
 	// Each of these is nil if the plan does not need it.
-	correlatorBank, beamBank *filterBank
-	correlator               *correlator
-	beamformer               *beamformer
+	correlatorBank, beamBank       *filterBank
+	correlatorFlagger, beamFlagger *flagger
+	correlator                     *correlator
+	beamformer                     *beamformer
 
 	timings []kernels.Timing // of the latest block
 }
@@ -93,10 +94,12 @@ func open(path path, plan *kernels.Plan, threads int, h *heap) *backend {
 	if plan.Correlates() {
 		bank := newFilterBank(path, plan, plan.Correlator, upTo(plan.Stations), 2, b.threads, h)
 		b.correlatorBank, b.correlator = bank, newCorrelator(path, plan, bank.shape, bank.batchTiles(), b.threads, h)
+		b.correlatorFlagger = newFlagger(bank, h)
 	}
 	if f := plan.Beamformer; f != nil {
 		bank := newFilterBank(path, plan, f.Bank, f.Stations, stepStations*plan.Format.Pols, b.threads, h)
 		b.beamBank, b.beamformer = bank, newBeamformer(path, plan, bank.shape, bank.batchTiles(), b.threads, h)
+		b.beamFlagger = newFlagger(bank, h)
 	}
 	return b
 }
@@ -121,15 +124,26 @@ func (b *backend) Submit(block *kernels.Block) error {
 		return err
 	}
 	b.timings = b.timings[:0]
-	cells := b.plan.Cells(block)
+	cells, blanked := b.plan.Cells(block), b.plan.Lanes[block.Lane].Blanked
+	correlatorFlags, _ := b.plan.FlagLengths(block)
 	if block.Correlate.Count != 0 {
-		b.correlate(&pass{block.Correlate, block, cells})
+		p := &pass{Spectra: block.Correlate, block: block, cells: cells}
+		b.flag(b.correlatorFlagger, p, block.Flags[:correlatorFlags], blanked[0])
+		b.correlate(p)
 	}
 	if block.Beamform.Count != 0 {
-		b.beamform(&pass{block.Beamform, block, cells})
+		p := &pass{Spectra: block.Beamform, block: block, cells: cells}
+		b.flag(b.beamFlagger, p, block.Flags[correlatorFlags:], blanked[1])
+		b.beamform(p)
 	}
 	b.pending = true
 	return nil
+}
+
+func (b *backend) flag(f *flagger, p *pass, flags []byte, blanked []bool) {
+	if len(flags) > 0 {
+		b.timed("flag", func() { f.flag(p, flags, blanked) })
+	}
 }
 
 func (b *backend) correlate(p *pass) {

@@ -12,6 +12,7 @@ type pass struct {
 	kernels.Spectra
 	block *kernels.Block
 	cells []kernels.DelayCell
+	flags *cellFlags // or nil
 }
 
 // cell returns the cell that a tile's spectrum belongs to, and where in the tile that cell ends. Spectra go to
@@ -57,9 +58,8 @@ func lag(turns float64) complex128 {
 }
 
 // bandHz is channel 0's offset from the centre of a subband, and the width of a channel.
-func bandHz(plan *kernels.Plan, channels int) (first, width float64) {
-	width = plan.SampleRateHz / float64(channels)
-	return -float64(channels/2) * width, width
+func bandHz(plan *kernels.Plan, bank *kernels.FilterBank) (first, width float64) {
+	return bank.OffsetHz(0, plan.SampleRateHz), plan.SampleRateHz / float64(bank.Stride())
 }
 
 // centreHz is that of a subband, or 0 in a plan that has no delays and so need not say.
@@ -81,7 +81,10 @@ func (f *filterBank) track(ramps []ramp, t *tile, p *pass, index, from int) (shi
 	}
 	stride, rate := f.design.Stride(), f.plan.SampleRateHz
 	centre, dt := centreHz(f.plan, p.block.Lane, t.subband), float64(stride)/rate
-	first, width := bandHz(f.plan, t.channels)
+	first, width := bandHz(f.plan, &f.design)
+	// Ramps run over the sampled band, so the centre is the sky frequency that was sampled as zero.
+	base := f.design.BaseHz(0, rate)
+	centre, first = centre+(first-base), base
 	for to = from; to < t.count; {
 		cell, end := p.cell(t, to, 1, stride)
 		delay := cell.Stations[index]
@@ -106,7 +109,7 @@ func (f *filterBank) calibration(c *kernels.Calibration, subband, input int) ram
 	if c == nil {
 		return ramp{1, 1}
 	}
-	first, width := bandHz(f.plan, f.design.Channels)
+	first, width := bandHz(f.plan, &f.design)
 	r, gain := newRamp(0, c.DelaysSeconds[input], first, width), c.Gains[subband*len(c.DelaysSeconds)+input]
 	r.value *= complex(float64(gain[0]), float64(gain[1]))
 	return r

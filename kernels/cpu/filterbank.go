@@ -13,6 +13,7 @@ type filterBank struct {
 	stations  []int // of the plan, in the order that a tile holds them
 	shape     tileShape
 	path      path
+	packed    *packedFront // in place of the next two, if frames have a Packing
 	fir       fir
 	wirePitch int // bytes from one stride to the next in a scratch's wire
 	fft       fft
@@ -23,6 +24,7 @@ type filterBank struct {
 
 type filterScratch struct {
 	wire    []byte    // one station's samples under a tile's windows, at their wire width
+	values  []float32 // or one input's, decoded from a Packing
 	samples []float32 // what the FIR has unpacked: up to a vector of values from each stride
 	spectra []float32 // [polarisation][channel][re, im][spectrum]
 	zeroed  []uint8   // which of the tile's spectra are invalid or padding
@@ -41,21 +43,28 @@ func newFilterBank(
 		stations: stations,
 		shape:    shape,
 		path:     path,
-		fft:      newFFT(path, design.Stride(), h),
+		fft:      newFFT(path, design.Channels, h),
 		scratch:  make([]filterScratch, threads),
 	}
 	f.scales = allocate[float32](h, design.Channels)
 	for i := copy(f.scales, design.Bandpass); i < len(f.scales); i++ {
 		f.scales[i] = 1
 	}
-	f.wirePitch = wirePitch(design.Stride() * sampleBytes(plan.Format))
-	f.fir = path.newFIR(f, h)
+	valuePitch := 0
+	if plan.Format.Packing != nil {
+		f.packed = newPackedFront(f, h)
+		valuePitch = f.packed.pitch
+	} else {
+		f.wirePitch = wirePitch(design.Stride() * sampleBytes(plan.Format))
+		f.fir = path.newFIR(f, h)
+	}
 	strides := shape.spectra + design.Taps - 1
 	for i := range f.scratch {
 		f.scratch[i] = filterScratch{
 			wire:    allocate[byte](h, strides*f.wirePitch),
+			values:  allocate[float32](h, strides*valuePitch),
 			samples: allocate[float32](h, vector*strides),
-			spectra: allocate[float32](h, plan.Format.Pols*design.Stride()*2*shape.spectra),
+			spectra: allocate[float32](h, plan.Format.Pols*design.Channels*2*shape.spectra),
 			zeroed:  allocate[uint8](h, maxTileSpectra),
 			ramps:   allocate[ramp](h, shape.spectra),
 			factors: allocate[rampRow](h, 1),
@@ -100,14 +109,18 @@ func (f *filterBank) batches(subbands []int, spectra int) iter.Seq[[]tile] {
 func (f *filterBank) fill(tiles []tile, p *pass) {
 	stations := len(f.stations)
 	parallel(len(f.scratch), len(tiles)*stations, func(thread, task int) {
-		f.fillStation(&f.scratch[thread], &tiles[task/stations], p, task%stations)
+		t, place := &tiles[task/stations], task%stations
+		f.fillStation(&f.scratch[thread], t, p, f.stations[place], place)
+		if p.flags != nil {
+			p.flags.erase(t, place, f.plan.Format.Pols)
+		}
 	})
 }
 
-// fillStation fills the rows of the station that has a given place in the tile.
-func (f *filterBank) fillStation(s *filterScratch, t *tile, p *pass, place int) {
+// fillStation fills the rows at a given place in the tile with a station's spectra.
+func (f *filterBank) fillStation(s *filterScratch, t *tile, p *pass, station, place int) {
 	pols, lane := f.plan.Format.Pols, &f.plan.Lanes[p.block.Lane]
-	index := lane.Pointing(t.subband)*f.plan.Stations + f.stations[place]
+	index := lane.Pointing(t.subband)*f.plan.Stations + station
 	zeroed := s.zeroed[:0]
 	for i, valid := 0, p.Valid[index]; i < t.padded(); i++ {
 		if i >= t.count || !valid.Has(t.offset+i) {
@@ -116,7 +129,7 @@ func (f *filterBank) fillStation(s *filterScratch, t *tile, p *pass, place int) 
 	}
 	for from := 0; from < t.count && len(zeroed) < t.padded(); {
 		shift, to := f.track(s.ramps, t, p, index, from)
-		f.fillRun(s, t, p, place, shift, from, to)
+		f.fillRun(s, t, p, station, place, shift, from, to)
 		from = to
 	}
 	for channel := 0; channel < t.channels && len(zeroed) > 0; channel++ {
@@ -130,26 +143,23 @@ func (f *filterBank) fillStation(s *filterScratch, t *tile, p *pass, place int) 
 }
 
 // fillRun fills a station's spectra [from, to) of a tile, which share a shift.
-func (f *filterBank) fillRun(s *filterScratch, t *tile, p *pass, place int, shift int64, from, to int) {
-	format, station, n := f.plan.Format, f.stations[place], to-from
-	slot := f.plan.Lanes[p.block.Lane].Slots[station][t.subband]
-	first, strides := f.design.WindowStart(p.First+int64(t.offset+from))-shift, n+f.design.Taps-1
-	together, size := 1, f.design.Stride()*sampleBytes(format)
-	if f.wirePitch == size {
-		together = strides
-	}
-	for i := 0; i < strides; i += together {
-		gather(s.wire[i*f.wirePitch:][:together*size], p.block.Inputs[station], format, f.plan.FrameBytes(p.block.Lane),
-			slot, first+int64(i*f.design.Stride()))
+func (f *filterBank) fillRun(s *filterScratch, t *tile, p *pass, station, place int, shift int64, from, to int) {
+	format, n, first := f.plan.Format, to-from, f.design.WindowStart(p.First+int64(t.offset+from))-shift
+	if f.packed != nil {
+		f.filterPacked(s, p.block, station, t.subband, first, n)
+	} else {
+		f.filterSlot(s, p.block, station, t.subband, first, n)
 	}
 	plain := len(p.block.Delays) == 0 && p.block.Calibration == nil && len(f.design.Bandpass) == 0
 	// The spectra that pad the run are made from whatever the scratch holds. They may land only in the tile's own
 	// padding, which is zeroed afterwards.
 	padded, factors := roundUp(n, vector), &s.factors[0]
-	f.fir(s, padded)
 	for pol := range format.Pols {
-		spectra := s.spectra[pol*f.design.Stride()*2*padded:]
+		spectra := s.spectra[pol*t.channels*2*padded:]
 		f.fft.forward(spectra, padded)
+		if format.Real {
+			f.untangle(spectra, padded)
+		}
 		if !plain {
 			calibration := f.calibration(p.block.Calibration, t.subband, station*format.Pols+pol)
 			for i, r := range s.ramps[from:to] {
@@ -170,4 +180,18 @@ func (f *filterBank) fillRun(s *filterScratch, t *tile, p *pass, place int, shif
 			f.path.rotate(dst, spectra, f.scales, padded, factors)
 		}
 	}
+}
+
+// filterSlot filters n spectra of a station's slot of LOFAR frames, from the window at a sample on.
+func (f *filterBank) filterSlot(s *filterScratch, b *kernels.Block, station, subband int, first int64, n int) {
+	format, slot, strides := f.plan.Format, f.plan.Lanes[b.Lane].Slots[station][subband], n+f.design.Taps-1
+	together, size := 1, f.design.Stride()*sampleBytes(format)
+	if f.wirePitch == size {
+		together = strides
+	}
+	for i := 0; i < strides; i += together {
+		gather(s.wire[i*f.wirePitch:][:together*size], b.Inputs[station], format, f.plan.FrameBytes(b.Lane),
+			slot, first+int64(i*f.design.Stride()))
+	}
+	f.fir(s, roundUp(n, vector))
 }

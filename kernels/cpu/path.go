@@ -9,11 +9,16 @@ type path interface {
 
 	// newFIR returns the first half of a filter bank.
 	newFIR(f *filterBank, h *heap) fir
+	// newValueFIR is the same for decoded values, whose strides lie a pitch apart.
+	newValueFIR(f *filterBank, pitch int, h *heap) valueFIR
 	// butterfly2 replaces the halves of data with their sum and their difference.
 	butterfly2(data []float32)
 	// butterflies4 joins four transforms, [point][re, im][n], of the points 0, 2, 1 and 3 (mod 4) in that order.
 	// Point k takes the twiddles at multiples of k × turn.
 	butterflies4(data []float32, quarter, n int, twiddles []complex64, turn int)
+	// untangle makes channels c and N - c of a real transform, doubled, from those points of the complex transform
+	// of its pairs. Each is [re, im][n], and they may be the same.
+	untangle(low, high []float32, n int, twiddle *complex64)
 	// spread copies n spectra of some channels, [channel][re, im][n].
 	spread(dst series, src []float32, channels, n int)
 	// rotate is spread, but it multiplies each channel by its scale, and each spectrum by its ramp, which moves on
@@ -29,6 +34,8 @@ type path interface {
 	combine(out, rows []float32, pitch, step, n int, weights []beamWeights, beams int)
 	// power adds a row's squared magnitudes to sums. The row has any length.
 	power(sums []float64, r row)
+	// moments adds a row's squared magnitudes to one sum, and their squares to the other. The row has any length.
+	moments(sums *[2]float64, r row)
 }
 
 // fir filters a station's samples in s.wire, and leaves n spectra in s.spectra, ready for the FFT:

@@ -36,6 +36,15 @@ func combineAVX2(out *float32, rows *float32, pitch int, step int, weights *comp
 func powerAVX2(sums *float64, re *float32, im *float32, n int)
 
 //go:noescape
+func columnAVX2(out *float32, in *float32, step int, rows int)
+
+//go:noescape
+func untangleAVX2(low *float32, high *float32, n int, twiddle *complex64)
+
+//go:noescape
+func momentsAVX2(sums *float64, re *float32, im *float32, n int)
+
+//go:noescape
 func unpack4AVX512(out *float32, wire *byte, step int, rows int)
 
 //go:noescape
@@ -67,3 +76,12 @@ func combineAVX512(out *float32, rows *float32, pitch int, step int, weights *co
 
 //go:noescape
 func powerAVX512(sums *float64, re *float32, im *float32, n int)
+
+//go:noescape
+func columnAVX512(out *float32, in *float32, step int, rows int)
+
+//go:noescape
+func untangleAVX512(low *float32, high *float32, n int, twiddle *complex64)
+
+//go:noescape
+func momentsAVX512(sums *float64, re *float32, im *float32, n int)

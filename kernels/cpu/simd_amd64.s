@@ -565,6 +565,95 @@ vector:
 	VZEROUPPER
 	RET
 
+// func columnAVX2(out *float32, in *float32, step int, rows int)
+// Requires: AVX
+TEXT ·columnAVX2(SB), NOSPLIT, $0-32
+	MOVQ out+0(FP), AX
+	MOVQ in+8(FP), CX
+	MOVQ step+16(FP), DX
+	SHLQ $0x02, DX
+	MOVQ rows+24(FP), BX
+
+row:
+	VMOVUPS (CX), Y0
+	VMOVUPS Y0, (AX)
+	ADDQ    DX, CX
+	ADDQ    $0x00000020, AX
+	SUBQ    $0x01, BX
+	JG      row
+	VZEROUPPER
+	RET
+
+// func untangleAVX2(low *float32, high *float32, n int, twiddle *complex64)
+// Requires: AVX, FMA3
+TEXT ·untangleAVX2(SB), NOSPLIT, $0-32
+	MOVQ         low+0(FP), AX
+	MOVQ         high+8(FP), CX
+	MOVQ         n+16(FP), DX
+	SHLQ         $0x02, DX
+	MOVQ         twiddle+24(FP), BX
+	VBROADCASTSS (BX), Y8
+	VBROADCASTSS 4(BX), Y9
+	MOVQ         n+16(FP), BX
+
+vector:
+	VMOVUPS      (AX), Y0
+	VMOVUPS      (AX)(DX*1), Y1
+	VMOVUPS      (CX), Y2
+	VMOVUPS      (CX)(DX*1), Y3
+	VADDPS       Y2, Y0, Y4
+	VSUBPS       Y3, Y1, Y5
+	VADDPS       Y3, Y1, Y1
+	VSUBPS       Y0, Y2, Y2
+	VMULPS       Y1, Y8, Y6
+	VMULPS       Y1, Y9, Y7
+	VFNMADD231PS Y2, Y9, Y6
+	VFMADD231PS  Y2, Y8, Y7
+	VADDPS       Y6, Y4, Y0
+	VMOVUPS      Y0, (AX)
+	VSUBPS       Y6, Y4, Y0
+	VMOVUPS      Y0, (CX)
+	VADDPS       Y5, Y7, Y0
+	VMOVUPS      Y0, (AX)(DX*1)
+	VSUBPS       Y5, Y7, Y0
+	VMOVUPS      Y0, (CX)(DX*1)
+	ADDQ         $0x00000020, AX
+	ADDQ         $0x00000020, CX
+	SUBQ         $0x08, BX
+	JG           vector
+	VZEROUPPER
+	RET
+
+// func momentsAVX2(sums *float64, re *float32, im *float32, n int)
+// Requires: AVX, FMA3
+TEXT ·momentsAVX2(SB), NOSPLIT, $0-32
+	MOVQ   sums+0(FP), AX
+	MOVQ   re+8(FP), CX
+	MOVQ   im+16(FP), DX
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	MOVQ   n+24(FP), BX
+
+vector:
+	VMOVUPS      (CX), X2
+	VMOVUPS      (DX), X3
+	VMULPS       X2, X2, X2
+	VFMADD231PS  X3, X3, X2
+	VCVTPS2PD    X2, Y2
+	VADDPD       Y2, Y0, Y0
+	VFMADD231PD  Y2, Y2, Y1
+	ADDQ         $0x00000010, CX
+	ADDQ         $0x00000010, DX
+	SUBQ         $0x04, BX
+	JG           vector
+	VHADDPD      Y1, Y0, Y0
+	VEXTRACTF128 $0x01, Y0, X1
+	VADDPD       X1, X0, X0
+	VADDPD       (AX), X0, X0
+	VMOVUPD      X0, (AX)
+	VZEROUPPER
+	RET
+
 // func unpack4AVX512(out *float32, wire *byte, step int, rows int)
 // Requires: AVX, AVX512F
 TEXT ·unpack4AVX512(SB), NOSPLIT, $0-32
@@ -1209,5 +1298,98 @@ vector:
 	ADDQ      $0x00000040, AX
 	SUBQ      $0x08, BX
 	JG        vector
+	VZEROUPPER
+	RET
+
+// func columnAVX512(out *float32, in *float32, step int, rows int)
+// Requires: AVX, AVX512F
+TEXT ·columnAVX512(SB), NOSPLIT, $0-32
+	MOVQ out+0(FP), AX
+	MOVQ in+8(FP), CX
+	MOVQ step+16(FP), DX
+	SHLQ $0x02, DX
+	MOVQ rows+24(FP), BX
+
+row:
+	VMOVUPS (CX), Z0
+	VMOVUPS Z0, (AX)
+	ADDQ    DX, CX
+	ADDQ    $0x00000040, AX
+	SUBQ    $0x01, BX
+	JG      row
+	VZEROUPPER
+	RET
+
+// func untangleAVX512(low *float32, high *float32, n int, twiddle *complex64)
+// Requires: AVX, AVX512F
+TEXT ·untangleAVX512(SB), NOSPLIT, $0-32
+	MOVQ         low+0(FP), AX
+	MOVQ         high+8(FP), CX
+	MOVQ         n+16(FP), DX
+	SHLQ         $0x02, DX
+	MOVQ         twiddle+24(FP), BX
+	VBROADCASTSS (BX), Z8
+	VBROADCASTSS 4(BX), Z9
+	MOVQ         n+16(FP), BX
+
+vector:
+	VMOVUPS      (AX), Z0
+	VMOVUPS      (AX)(DX*1), Z1
+	VMOVUPS      (CX), Z2
+	VMOVUPS      (CX)(DX*1), Z3
+	VADDPS       Z2, Z0, Z4
+	VSUBPS       Z3, Z1, Z5
+	VADDPS       Z3, Z1, Z1
+	VSUBPS       Z0, Z2, Z2
+	VMULPS       Z1, Z8, Z6
+	VMULPS       Z1, Z9, Z7
+	VFNMADD231PS Z2, Z9, Z6
+	VFMADD231PS  Z2, Z8, Z7
+	VADDPS       Z6, Z4, Z0
+	VMOVUPS      Z0, (AX)
+	VSUBPS       Z6, Z4, Z0
+	VMOVUPS      Z0, (CX)
+	VADDPS       Z5, Z7, Z0
+	VMOVUPS      Z0, (AX)(DX*1)
+	VSUBPS       Z5, Z7, Z0
+	VMOVUPS      Z0, (CX)(DX*1)
+	ADDQ         $0x00000040, AX
+	ADDQ         $0x00000040, CX
+	SUBQ         $0x10, BX
+	JG           vector
+	VZEROUPPER
+	RET
+
+// func momentsAVX512(sums *float64, re *float32, im *float32, n int)
+// Requires: AVX, AVX512F, FMA3
+TEXT ·momentsAVX512(SB), NOSPLIT, $0-32
+	MOVQ   sums+0(FP), AX
+	MOVQ   re+8(FP), CX
+	MOVQ   im+16(FP), DX
+	VXORPS X0, X0, X0
+	VXORPS X1, X1, X1
+	MOVQ   n+24(FP), BX
+
+vector:
+	VMOVUPS       (CX), Y2
+	VMOVUPS       (DX), Y3
+	VMULPS        Y2, Y2, Y2
+	VFMADD231PS   Y3, Y3, Y2
+	VCVTPS2PD     Y2, Z2
+	VADDPD        Z2, Z0, Z0
+	VFMADD231PD   Z2, Z2, Z1
+	ADDQ          $0x00000020, CX
+	ADDQ          $0x00000020, DX
+	SUBQ          $0x08, BX
+	JG            vector
+	VEXTRACTF64X4 $0x01, Z0, Y2
+	VADDPD        Y2, Y0, Y0
+	VEXTRACTF64X4 $0x01, Z1, Y2
+	VADDPD        Y2, Y1, Y1
+	VHADDPD       Y1, Y0, Y0
+	VEXTRACTF128  $0x01, Y0, X1
+	VADDPD        X1, X0, X0
+	VADDPD        (AX), X0, X0
+	VMOVUPD       X0, (AX)
 	VZEROUPPER
 	RET

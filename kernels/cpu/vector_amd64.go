@@ -25,6 +25,9 @@ type routines struct {
 	correlate func(out *float32, step, growth int, a, b *float32, pairs, pitch, n int)
 	combine   func(out, rows *float32, pitch, step int, weights *complex64, stations, n int)
 	power     func(sums *float64, re, im *float32, n int)
+	column    func(out, in *float32, step, rows int)
+	untangle  func(low, high *float32, n int, twiddle *complex64)
+	moments   func(sums *float64, re, im *float32, n int)
 }
 
 func vectorPaths() (list []path) {
@@ -36,11 +39,13 @@ func vectorPaths() (list []path) {
 		list = append(list, &simd{"avx512", 16, routines{
 			unpack4AVX512, unpack8AVX512, unpack16AVX512, firAVX512, butterfly2AVX512, butterflies4AVX512,
 			spreadAVX512, rotateAVX512, correlateAVX512, combineAVX512, powerAVX512,
+			columnAVX512, untangleAVX512, momentsAVX512,
 		}})
 	}
 	return append(list, &simd{"avx2", 8, routines{
 		unpack4AVX2, unpack8AVX2, unpack16AVX2, firAVX2, butterfly2AVX2, butterflies4AVX2,
 		spreadAVX2, rotateAVX2, correlateAVX2, combineAVX2, powerAVX2,
+		columnAVX2, untangleAVX2, momentsAVX2,
 	}})
 }
 
@@ -84,6 +89,29 @@ func (v *simd) newFIR(f *filterBank, h *heap) fir {
 	}
 }
 
+func (v *simd) newValueFIR(f *filterBank, pitch int, h *heap) valueFIR {
+	columns, taps := 2*f.design.Channels, f.design.Taps
+	if columns < v.lanes {
+		return portable{}.newValueFIR(f, pitch, h)
+	}
+	rows := allocate[int32](h, columns) // [column]: its place in the spectra
+	for c := range rows {
+		rows[c] = int32(2*f.fft.position(c/2) + c%2)
+	}
+	return valueFIR{v.lanes, func(spectra []float32, s *filterScratch, weights []float32, n int) {
+		strides := n + taps - 1
+		values, samples, out := s.values[:strides*pitch], span(s.samples, strides*v.lanes), span(spectra, columns*n)
+		for c := 0; c < columns; c += v.lanes {
+			v.asm.column(samples, &values[c], pitch, strides)
+			v.asm.fir(out, &rows[c], samples, span(weights[c*taps:], v.lanes*taps), taps, n)
+		}
+	}}
+}
+
+func (v *simd) untangle(low, high []float32, n int, twiddle *complex64) {
+	v.asm.untangle(span(low, 2*n), span(high, 2*n), n, twiddle)
+}
+
 func (v *simd) butterfly2(data []float32) { v.asm.butterfly2(&data[0], len(data)/2) }
 
 func (v *simd) butterflies4(data []float32, quarter, n int, twiddles []complex64, turn int) {
@@ -116,6 +144,14 @@ func (v *simd) combine(out, rows []float32, pitch, step, n int, weights []beamWe
 		v.asm.combine(&out[0], span(rows[first*step:], (stations-1)*step+pitch+n), pitch, step,
 			&weights[first][0], stations, n)
 	}
+}
+
+func (v *simd) moments(sums *[2]float64, r row) {
+	n := len(r.re) &^ (v.lanes/2 - 1)
+	if n > 0 {
+		v.asm.moments(&sums[0], span(r.re, n), span(r.im, n), n)
+	}
+	portable{}.moments(sums, r.part(n, len(r.re)))
 }
 
 func (v *simd) power(sums []float64, r row) {

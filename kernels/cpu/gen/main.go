@@ -31,6 +31,9 @@ func main() {
 		s.correlate()
 		s.combine()
 		s.power()
+		s.column()
+		s.untangle()
+		s.moments()
 	}
 	build.Generate()
 }
