@@ -19,7 +19,8 @@ const (
 	Noise Signal = iota
 	// Faint is mostly 0, with one component in 16 at +1 or -1.
 	Faint
-	// Tone is a full-scale tone on the centre of a channel, with a phase for each input.
+	// Tone is a full-scale tone on the centre of a channel, with a phase for each input. Where cells are flagged it
+	// lies over noise, or else what is left without its channel would be only its rounding.
 	Tone
 	// Constant has every component at the most negative value.
 	Constant
@@ -161,8 +162,12 @@ func (s *sky) receive(values []complex128, station, sample int, signal Signal, g
 			values[i] = complex(levels[bits%32], levels[bits/32%32])
 		}
 	case Tone:
+		noisy := s.plan.Flagging()
 		for i := range values {
 			values[i] = gains[i%pols] * s.tone[(sample+i/pols)%len(s.tone)]
+			if noisy {
+				values[i] = 0.9*values[i] + complex(0.1*full, 0)*square(random.next())
+			}
 		}
 	case Constant:
 		for i := range values {
