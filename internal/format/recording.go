@@ -34,7 +34,7 @@ type Recording interface {
 // Frame is one payload of one thread.
 type Frame struct {
 	Packet     // its Index counts from the description's Rate.Epoch, and may be any number
-	Thread int // in the description's Threads; AnyThread if it is Untimed and its header does not say
+	Thread int // in the description's Threads, or negative
 
 	// Samples, unless 0, says that the frame stands for only so many. The payload still has its full size.
 	Samples int
@@ -42,8 +42,11 @@ type Frame struct {
 	Lost uint64
 }
 
-// AnyThread is the thread of a frame that may have been of any.
-const AnyThread = -1
+// The threads of Untimed frames that are in no description.
+const (
+	AnyThread   = -1 // it may have been of any
+	OtherThread = -2 // its header is sound, and names one that was not among the first frames
+)
 
 // Description is what stays the same throughout a recording.
 type Description struct {

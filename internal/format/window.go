@@ -32,13 +32,13 @@ func (w *Window) View(n int) []byte {
 	}
 	have := copy(w.buffer, w.unread)
 	for have < n && w.err == nil {
-		if have == len(w.buffer) || len(w.buffer) < min(2*n, 2*have) {
-			grown := make([]byte, max(windowBytes, min(2*n, 4*have)))
+		if have == len(w.buffer) {
+			grown := make([]byte, max(windowBytes, 2*have))
 			copy(grown, w.buffer[:have])
 			w.buffer = grown
 		}
 		var got int
-		got, w.err = w.source.Read(w.buffer[have:min(len(w.buffer), max(2*n, have+windowBytes))])
+		got, w.err = w.source.Read(w.buffer[have:min(len(w.buffer), max(n, have+windowBytes))])
 		have += got
 	}
 	w.unread = w.buffer[:have]
@@ -50,14 +50,19 @@ func (w *Window) Advance(n int) { w.unread, w.offset = w.unread[n:], w.offset+in
 
 // Discard consumes bytes that are in view, as junk.
 func (w *Window) Discard(n int) {
+	w.Advance(n)
+	w.Junk(int64(n))
+}
+
+// Junk counts the last bytes consumed as junk.
+func (w *Window) Junk(n int64) {
 	if n == 0 {
 		return
 	}
-	if w.junkEnd != w.offset {
-		w.damage.JunkOffset = w.offset
+	if w.junkEnd != w.offset-n {
+		w.damage.JunkOffset = w.offset - n
 	}
-	w.damage.JunkBytes += int64(n)
-	w.Advance(n)
+	w.damage.JunkBytes += n
 	w.junkEnd = w.offset
 }
 

@@ -1,0 +1,114 @@
+package vdif
+
+import (
+	"math"
+
+	"github.com/skyledger/skyledger/internal/format"
+)
+
+// Decoder places the frames of one recording by thread and time.
+//
+// A frame whose header is lost is nameless. It is handed out once a thread turns out to lack a frame there.
+type Decoder struct {
+	description     format.Description
+	layout          Layout
+	threads         map[sender]int
+	epochs          [64]int64 // the start of each, in seconds that count on through leap seconds
+	origin          int64     // of index 0, on that scale
+	framesPerSecond int64
+
+	progress            []progress // [thread]
+	newest              int64      // the index of the latest valid frame
+	nameless, unclaimed int64
+}
+
+// progress is where a thread is.
+type progress struct {
+	due      int64 // the index after its latest frame
+	nameless int64 // of the recording, when that came
+}
+
+// Describe is what stays the same throughout the recording.
+func (d *Decoder) Describe() *format.Description { return &d.description }
+
+// Restart forgets the frames so far.
+func (d *Decoder) Restart() {
+	d.progress, d.newest = make([]progress, len(d.threads)), d.description.First
+	d.nameless, d.unclaimed = 0, 0
+	for i := range d.progress {
+		d.progress[i].due = d.description.First
+	}
+}
+
+func (d *Decoder) second(h Header) int64 { return d.epochs[h.Epoch] + h.Seconds }
+
+func (d *Decoder) length() int64 { return int64(d.description.Format.FrameSamples) }
+
+// index is that of a frame's first sample, unless its stamp is impossible.
+func (d *Decoder) index(h Header) (int64, bool) {
+	const farthest = math.MaxInt64 / 16
+	seconds, rate := d.second(h)-d.origin, d.description.Rate.Samples
+	return seconds*rate + h.Number*d.length(),
+		h.Number < d.framesPerSecond && float64(apart(seconds, 0))*float64(rate) < farthest
+}
+
+// decode reads a frame of the recording's layout, which is cut short if there is no payload. It also says how many
+// nameless frames of the same thread come before it. If it is nameless itself, it is not yet to be handed out.
+func (d *Decoder) decode(h Header, payload []byte) (f format.Frame, before int64, named bool) {
+	const near = 64 // frames
+	thread, known := d.threads[h.sender()]
+	index, timed := d.index(h)
+	// The header of an invalid frame may be junk, so it counts only if it carries on from the others.
+	if h.Invalid && !(known && timed && apart(index, d.newest) <= near*d.length() &&
+		(index >= d.progress[thread].due || d.progress[thread].due == d.description.First) ||
+		known && timed && index == d.progress[thread].due) {
+		d.lose(1)
+		return f, 0, false
+	}
+	f.Thread, f.Condition = thread, format.Untimed
+	if !known {
+		f.Thread = format.OtherThread
+	}
+	if !known || !timed {
+		return f, 0, true
+	}
+	before = d.claim(thread, index)
+	d.progress[thread] = progress{index + d.length(), d.nameless}
+	f.Index, f.Condition = index, format.Damaged
+	if !h.Invalid {
+		d.newest = index
+	}
+	if !h.Invalid && payload != nil && !filled(payload) {
+		f.Condition, f.Payload, f.Lost = format.Sound, payload, h.lost()
+	}
+	return f, before, true
+}
+
+func (d *Decoder) lose(frames int64) { d.nameless, d.unclaimed = d.nameless+frames, d.unclaimed+frames }
+
+// claim gives a thread the nameless frames that fill its gap up to an index.
+func (d *Decoder) claim(thread int, index int64) int64 {
+	if d.unclaimed == 0 {
+		return 0
+	}
+	p := &d.progress[thread]
+	frames := max(min((index-p.due)/d.length(), d.nameless-p.nameless, d.unclaimed), 0)
+	d.unclaimed -= frames
+	p.due, p.nameless = p.due+frames*d.length(), p.nameless+frames
+	return frames
+}
+
+// leftover hands out the nameless frames at the end, first to the threads that stop early.
+func (d *Decoder) leftover() (thread int, frames int64) {
+	for thread := range d.progress {
+		if frames := d.claim(thread, d.newest+d.length()); frames > 0 {
+			return thread, frames
+		}
+	}
+	frames, d.unclaimed = d.unclaimed, 0
+	return format.AnyThread, frames
+}
+
+func untimed(thread int, offset int64) format.Frame {
+	return format.Frame{Thread: thread, Packet: format.Packet{Offset: offset, Condition: format.Untimed}}
+}
