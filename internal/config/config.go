@@ -64,9 +64,9 @@ type Config struct {
 
 // Input describes the stations' data.
 type Input struct {
-	Format        string        `key:"format" default:"auto" oneof:"auto lofar"`
+	Format        string        `key:"format" default:"auto" oneof:"auto lofar vdif dada guppi mark5b pcap"`
 	ClockMHz      int           `key:"clock_mhz" oneof:"0 160 200"`  // 0: from the packets
-	Bits          int           `key:"bits" oneof:"0 4 8 16"`        // 0: from the packets
+	Bits          int           `key:"bits" oneof:"0 1 2 4 8 16"`    // 0: from the packets
 	Beamlets      int           `key:"beamlets" min:"0" max:"244"`   // in a live packet; 0: a full packet
 	Buffer        time.Duration `key:"buffer" min:"0s" max:"10m"`    // of a live ring; 0: from the block deadline
 	NyquistZone   int           `key:"nyquist_zone" min:"0" max:"3"` // 0: unknown
@@ -74,6 +74,18 @@ type Input struct {
 	FrequenciesHz []float64     `key:"frequencies_hz" most:"4096" min:"1e3" max:"1e13"` // in place of the two above
 	ReorderWindow time.Duration `key:"reorder_window" default:"100ms" min:"0s" max:"60s"`
 	MaxGap        time.Duration `key:"max_gap" default:"60s" min:"1ms" max:"8784h"`
+
+	// These apply to formats other than LOFAR's. Each is unset if it is zero.
+	SampleRateHz    float64   `key:"sample_rate_hz" min:"0" max:"1e12"`
+	Channels        int       `key:"channels" min:"0" max:"65536"`
+	Date            time.Time `key:"date"`
+	Encoding        string    `key:"encoding" oneof:"offset_binary twos_complement"`
+	Order           string    `key:"order" oneof:"tpf tfp"`
+	LeapSeconds     string    `key:"leap_seconds" oneof:"counted ignored"`
+	Port            int       `key:"port" min:"0" max:"65535"`
+	Threads         string    `key:"threads" oneof:"subbands polarisations stations"`
+	Sidebands       []string  `key:"sidebands" oneof:"upper lower"`
+	FrequencyStepHz float64   `key:"frequency_step_hz" min:"-1e12" max:"1e12"`
 
 	// These apply to live sources alone.
 	Latency         time.Duration `key:"latency" default:"500ms" min:"10ms" max:"60s"`
@@ -92,13 +104,19 @@ func (in Input) Listed() (subbands int, key string) {
 // Station is one station and where its data comes from.
 type Station struct {
 	Name    string      `key:"name"`
-	ITRF    *[3]float64 `key:"itrf_m"`                          // X, Y, Z in metres; nil: unknown
-	Sources []string    `key:"sources" most:"64" path:"source"` // its lanes, in order
+	ITRF    *[3]float64 `key:"itrf_m"`                            // X, Y, Z in metres; nil: unknown
+	Sources []string    `key:"sources" most:"4096" path:"source"` // its lanes, in order
 
 	// For each subband of the observation, the index in Sources and the slot in that source's packets.
 	// Both are empty, or both have the same length.
 	Lanes IntList `key:"lanes"`
 	Slots IntList `key:"slots"`
+
+	// These apply to formats other than LOFAR's.
+	ID        string   `key:"id"` // within sources that hold several stations
+	X         *Streams `key:"x"`
+	Y         *Streams `key:"y"`
+	Sidebands []string `key:"sidebands" oneof:"upper lower"`
 
 	ENU         *[3]float64 `key:"enu_m"` // in place of ITRF: from the site, or else the reference
 	ClockOffset Seconds     `key:"clock_offset" min:"-1s" max:"1s"`

@@ -21,6 +21,8 @@ func resolvePath(text, dir string, allowUDP bool) (string, error) {
 	switch {
 	case text == "" || strings.ContainsRune(text, 0):
 		return "", errors.New("needs a file name")
+	case allowUDP && text == "-":
+		return "/dev/stdin", nil
 	case allowUDP && strings.EqualFold(scheme, udpScheme):
 		address := text[len(scheme):]
 		_, port, err := net.SplitHostPort(address)

@@ -35,8 +35,8 @@ func (c *Config) validate() error {
 		return c.Errorf("stations", "at least one is needed, as in stations: [{name: NAME, sources: [FILE]}]")
 	}
 	for _, check := range []func() error{
-		c.checkNames, c.checkSources, c.checkLayouts, c.checkPlaces, c.checkPointings, c.checkBeamformer, c.checkOutput,
-		c.checkControl, c.checkHTTP, c.checkSimulate,
+		c.checkNames, c.checkSources, c.checkLayouts, c.checkStreams, c.checkPlaces, c.checkPointings,
+		c.checkBeamformer, c.checkOutput, c.checkControl, c.checkHTTP, c.checkSimulate,
 	} {
 		if err := check(); err != nil {
 			return err
@@ -119,13 +119,14 @@ func (c *Config) checkSources() error {
 		if len(s.Sources) == 0 {
 			return c.Errorf(key, "every station needs a source: a file, or udp://HOST:PORT")
 		}
-		if first := c.Stations[0]; len(s.Sources) != len(first.Sources) {
+		if first := c.Stations[0]; len(s.Sources) != len(first.Sources) && !c.joinsFiles() {
 			blamed, _ := c.clash(stationKey(0, "sources"), key)
-			return c.Errorf(blamed, "%s has %d and %s has %d; every station needs the same number of sources",
+			return c.Errorf(blamed, "%s has %d and %s has %d; every station needs the same number of sources, "+
+				"unless input.format names a format whose files form sets",
 				first.Name, len(first.Sources), s.Name, len(s.Sources))
 		}
 		for lane, source := range s.Sources {
-			if strings.HasPrefix(source, udpScheme) {
+			if strings.HasPrefix(source, udpScheme) || c.shares(s) && !slices.Contains(s.Sources[:lane], source) {
 				continue
 			}
 			if target, err := filepath.EvalSymlinks(source); err == nil {
@@ -143,6 +144,9 @@ func (c *Config) checkSources() error {
 
 func (c *Config) checkLayouts() error {
 	want, wantKey := c.Input.Listed()
+	if c.Input.FrequencyStepHz != 0 {
+		want = 0
+	}
 	for i, s := range c.Stations {
 		lanes, slots := stationKey(i, "lanes"), stationKey(i, "slots")
 		if len(s.Lanes) != len(s.Slots) {

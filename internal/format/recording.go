@@ -1,6 +1,7 @@
 package format
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -14,6 +15,10 @@ const (
 	MaxThreads      = 1024
 	MaxStreams      = 1 << 17 // of all threads
 )
+
+// ErrSpoilt is wrapped by an Opener's error for a stream that starts like its format and is not. That is the error
+// which a user sees, unless another format knows the stream.
+var ErrSpoilt = fmt.Errorf("%w", ErrUnrecognised)
 
 // Opener is a format's entry point. It looks at the start of a stream, and if that is not in its format, returns an
 // error that wraps ErrUnrecognised and consumes nothing. Any other error is final. Errors do not name the file.
@@ -69,6 +74,9 @@ type Description struct {
 	ClockMHz int      // of a LOFAR station; otherwise 0
 	Warnings []string // what a user should know of the headers
 }
+
+// Length is the samples that a frame stands for.
+func (d *Description) Length(f Frame) int64 { return int64(cmp.Or(f.Samples, d.Format.FrameSamples)) }
 
 // Thread is a series of frames with time stamps of its own.
 type Thread struct {

@@ -27,7 +27,13 @@ var ErrCut = errors.New("its zstd stream is cut short")
 
 // File is an open recording. Errors from Next do not name it.
 type File struct {
-	format.Reader
+	format.Reader // of LOFAR packets; for any other format it is nil, and these two are set
+
+	Recording format.Recording
+	Window    *format.Window
+
+	shift int64 // from its own indices to an observation's
+	kept  bool  // it is a pipe that a Library will close
 
 	file    *os.File
 	size    int64
@@ -36,10 +42,20 @@ type File struct {
 	heap    int64
 }
 
-// Open opens a recording, plain or compressed with zstd. An error names the file and the cause.
+// Open is OpenAny for LOFAR packets alone.
 func Open(path string) (*File, error) {
+	f, err := OpenAny(path, format.Settings{})
+	if err == nil && f.Reader == nil {
+		f.Close()
+		return nil, fmt.Errorf("cannot read %q: it is %s, where LOFAR packets are needed", path, f.Recording.Describe().Name)
+	}
+	return f, err
+}
+
+// OpenAny opens a file or a pipe in any format, plain or compressed with zstd. An error names it and the cause.
+func OpenAny(path string, settings format.Settings) (*File, error) {
 	f := &File{heap: lofar.BufferBytes}
-	if err := f.open(path); err != nil {
+	if err := f.open(path, settings); err != nil {
 		f.Close()
 		if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 			err = pathErr.Err
@@ -59,39 +75,37 @@ func Probe(path string) (format.Info, error) {
 	return f.Info(), nil
 }
 
-func (f *File) open(path string) error {
-	stat, err := os.Stat(path) // first, because opening a pipe would wait for a writer
+func (f *File) open(path string, settings format.Settings) error {
+	stat, err := os.Stat(path)
 	switch {
 	case err != nil:
 		return err
 	case stat.IsDir():
 		return errors.New("it is a directory: name the recordings in it")
-	case !stat.Mode().IsRegular():
-		return errors.New("it is not a regular file: save the stream to a file first")
-	case stat.Size() == 0:
-		return errors.New("it is empty")
+	case stat.Mode()&fs.ModeDevice != 0:
+		return errors.New("it is not a regular file or a pipe")
+	case stat.Mode().IsRegular():
+		f.size = stat.Size()
 	}
 	if f.file, err = os.Open(path); err != nil {
 		return err
 	}
-	f.size, f.counter.source = stat.Size(), f.file
+	f.counter.source = f.file
 	buffered := bufio.NewReader(&f.counter)
-	head, _ := buffered.Peek(zstd.HeaderMaxSize) // the format's reader meets any error again
+	head, err := buffered.Peek(zstd.HeaderMaxSize) // the format's reader meets any error again
+	if len(head) == 0 && errors.Is(err, io.EOF) {
+		return errors.New("it is empty")
+	}
 	container := containerName(head)
 	stream, err := f.decompress(buffered, head)
 	if err != nil {
 		return err
 	}
-	reader, err := lofar.NewReader(stream)
-	switch {
-	case errors.Is(err, format.ErrUnrecognised) && container != "":
+	if err = f.recognise(stream, settings); errors.Is(err, format.ErrUnrecognised) && container != "" {
 		return fmt.Errorf("%w: it is %s, so unpack it first (only zstd is read directly)",
 			format.ErrUnrecognised, container)
-	case err != nil:
-		return err
 	}
-	f.Reader = reader
-	return nil
+	return err
 }
 
 func (f *File) decompress(source io.Reader, head []byte) (io.Reader, error) {
@@ -133,8 +147,14 @@ func containerName(head []byte) string {
 	return ""
 }
 
-// Progress is the bytes of the file that have been read, and its size. It is safe for concurrent use.
-func (f *File) Progress() (done, total int64) { return min(f.counter.bytes.Load(), f.size), f.size }
+// Progress is the bytes of the file that have been read, and its size, which for a pipe is the same. It is safe for
+// concurrent use.
+func (f *File) Progress() (done, total int64) {
+	if done = f.counter.bytes.Load(); f.size == 0 {
+		return done, done
+	}
+	return min(done, f.size), f.size
+}
 
 // Compressed reports whether the file is a zstd stream.
 func (f *File) Compressed() bool { return f.decoder != nil }
@@ -144,6 +164,9 @@ func (f *File) HeapBytes() int64 { return f.heap }
 
 // Close frees the file. It may be called again.
 func (f *File) Close() {
+	if f.kept {
+		return
+	}
 	if f.decoder != nil {
 		f.decoder.Close()
 	}

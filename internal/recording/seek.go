@@ -7,19 +7,24 @@ import (
 
 	"github.com/skyledger/skyledger/internal/format"
 	"github.com/skyledger/skyledger/internal/format/lofar"
+	"github.com/skyledger/skyledger/internal/recording/timeguard"
 )
 
 // A glance reads a few packets, whose median stamp outvotes a wild one.
 const glanceBytes, glancePackets = 48 << 10, 5
 
 // Seekable reports whether SkipTo can move the file.
-func (f *File) Seekable() bool { return f.file != nil && f.decoder == nil }
+func (f *File) Seekable() bool { return f.file != nil && f.size > 0 && f.decoder == nil }
 
 // SkipTo moves a file from which nothing has been read to a packet a little before a sample index, if it can. It
 // bisects, so stamps that are out of order can mislead it. Offsets stay those of the whole file.
 func (f *File) SkipTo(index int64) {
+	if !f.Seekable() {
+		return
+	}
 	reader, ok := f.Reader.(*lofar.Reader)
-	if !ok || !f.Seekable() {
+	if !ok {
+		f.skipFrames(index - f.shift)
 		return
 	}
 	var best int64
@@ -37,7 +42,41 @@ func (f *File) SkipTo(index int64) {
 	reader.Move(&f.counter, best)
 }
 
-func glance(reader format.Reader) (median format.Packet, found bool) {
+// skipFrames is SkipTo for a Recording. It stays some frames short, since threads can be ahead of each other.
+func (f *File) skipFrames(index int64) {
+	d := f.Recording.Describe()
+	if index <= d.First || f.Recording.Resync() != nil {
+		return
+	}
+	move := func(offset int64) error {
+		f.counter.source = io.NewSectionReader(f.file, offset, f.size-offset)
+		f.counter.bytes.Store(offset)
+		f.Window.Move(&f.counter, offset)
+		return f.Recording.Resync()
+	}
+	var low int64
+	for high := f.size; high-low > int64(d.PayloadBytes); {
+		middle := low + (high-low)/2
+		err := move(middle)
+		if p, found := glance(packets{f.Recording}); err == nil && found && p.Index <= index {
+			low = middle
+		} else {
+			high = middle
+		}
+	}
+	const margin = 64                                                 // frames of each thread
+	_ = move(max(low-margin*int64(len(d.Threads)*d.PayloadBytes), 0)) // Next meets any error again
+}
+
+// packets reads a recording's frames, whatever their threads.
+type packets struct{ format.Recording }
+
+func (p packets) Next() (format.Packet, error) {
+	frame, err := p.Recording.Next()
+	return frame.Packet, err
+}
+
+func glance(reader timeguard.Source) (median format.Packet, found bool) {
 	var packets []format.Packet
 	for len(packets) < glancePackets {
 		p, err := reader.Next()

@@ -190,8 +190,8 @@ func (d *Decoder) findRate(typical Header, headers []Header, s format.Settings) 
 		return unset
 	}
 	// The epoch is a second early if it would be a leap second, which has no time of its own.
-	if utc(d.origin, s).Equal(utc(d.origin+1, s)) || utc(d.origin, s).Equal(utc(d.origin-1, s)) {
-		d.origin -= 2
+	if utc(d.origin, s).Equal(utc(d.origin+1, s)) {
+		d.origin--
 	}
 	rate, err := format.RateOf(hz, utc(d.origin, s))
 	d.description.Rate, d.framesPerSecond = rate, rate.Samples/samples

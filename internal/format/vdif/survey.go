@@ -42,10 +42,10 @@ func findFirst(w *format.Window) (h Header, offset int, err error) {
 	case !ok || !h.plausible() || h.Extended[1] != syncWord && (h.Legacy || h.Extended != [4]uint32{} || h.Seconds == 0):
 	case h.PayloadBytes() > format.MaxPayloadBytes:
 		return h, 0, fmt.Errorf("%w: it starts like VDIF, but claims frames of %d bytes, and the limit is %d",
-			format.ErrUnrecognised, h.FrameBytes, format.MaxPayloadBytes)
+			format.ErrSpoilt, h.FrameBytes, format.MaxPayloadBytes)
 	case len(view) < h.FrameBytes:
 		return h, 0, fmt.Errorf("%w: it starts like VDIF, but is cut short at byte %d of its first frame of %d",
-			format.ErrUnrecognised, len(view), h.FrameBytes)
+			format.ErrSpoilt, len(view), h.FrameBytes)
 	}
 	return h, 0, format.ErrUnrecognised
 }

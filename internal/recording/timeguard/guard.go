@@ -102,8 +102,13 @@ func (g *Guard) Pop() (Verdict, bool) {
 	return v, true
 }
 
+// Source is the part of a format.Reader that a guard needs.
+type Source interface {
+	Next() (format.Packet, error)
+}
+
 // Pull is Pop for a source that can be asked for packets. It returns the reader's error after the last verdict.
-func (g *Guard) Pull(reader format.Reader) (Verdict, error) {
+func (g *Guard) Pull(reader Source) (Verdict, error) {
 	for {
 		if g.count > 0 {
 			if v, ok := g.Pop(); ok {
