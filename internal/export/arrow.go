@@ -113,7 +113,7 @@ func gathered(path string, p geometry.Pointing, first, end int64, warn func(stri
 }
 
 func noIntegration(path string) error {
-	return fmt.Errorf("%q ends before its first whole integration", path)
+	return fmt.Errorf("%q %w", path, errNoIntegration)
 }
 
 // checkLast refuses an integration's latest row unless it is the one that the geometry expects.

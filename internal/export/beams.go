@@ -16,7 +16,10 @@ import (
 var partNumber = regexp.MustCompile(`\.[0-9]{4,}$`)
 
 // beamJobs makes a PSRFITS file of each filterbank. A beam's later files stay apart, since time jumps between them.
-func beamJobs(_ context.Context, o Options) (jobs []job, err error) {
+func beamJobs(ctx context.Context, o Options) (jobs []job, err error) {
+	if parts := partsOf(o.Dir); len(parts) > 0 {
+		return splicedJobs(ctx, o, parts)
+	}
 	paths, err := filesIn(filepath.Join(o.Dir, "beams"), "", ".fil")
 	if err != nil {
 		return nil, err

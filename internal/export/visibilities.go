@@ -32,10 +32,7 @@ func (s series) is(h uv.Header) bool {
 }
 
 func visibilityJobs(ctx context.Context, o Options) (jobs []job, err error) {
-	all, err := fromUVH5(o.Dir)
-	if err == nil && len(all) == 0 {
-		all, err = fromArrow(o.Dir, o.Warn)
-	}
+	all, err := fromFolder(o.Dir, o.Warn)
 	if err != nil {
 		return nil, err
 	}
