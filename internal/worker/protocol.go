@@ -28,6 +28,7 @@ type Setup struct {
 	Threads  int  // of the CPU backend; 0 takes all cores
 	Portable bool // no tuned kernels
 	MaxBatch int  // subbands; 0 leaves it to the backend
+	Census   bool // only count the cards
 }
 
 // Request is an order to a worker. Exactly one of Open and Job is set.
@@ -79,11 +80,12 @@ type Kind int
 
 // The kinds of reply.
 const (
-	Ready  Kind = iota // the backend is open, has passed its self-test, and touches no memory of an earlier job
-	Firing             // the drill of Block is about to fire
-	Done               // Block's results are whole
-	Failed             // the worker has dropped its jobs, and ignores more until it is asked to open again
-	Exited             // the process has been reaped; always the last reply
+	Ready   Kind = iota // the backend is open, has passed its self-test, and touches no memory of an earlier job
+	Firing              // the drill of Block is about to fire
+	Done                // Block's results are whole
+	Failed              // the worker has dropped its jobs, and ignores more until it is asked to open again
+	Counted             // the answer to a census
+	Exited              // the process has been reaped; always the last reply
 )
 
 // Reply is news from a worker. One that dies gives Failed at once, and Exited when its exit status is known.
@@ -91,6 +93,7 @@ type Reply struct {
 	Generation int // set by the receiving side
 	Kind       Kind
 	Block      int64
+	Cards      int            // with Counted
 	Info       kernels.Info   // with Ready
 	Fault      *kernels.Fault // with Failed; with Exited, how it ended
 }

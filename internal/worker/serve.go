@@ -106,6 +106,10 @@ func (s *server) reopen(setup Setup, rebuild bool) (err error) {
 			return err
 		}
 	}
+	if census, ok := s.device.(Census); ok {
+		s.reply(Reply{Kind: Counted, Cards: census.Cards})
+		return nil
+	}
 	if s.backend, err = s.device.Open(setup.Plan, setup.MaxBatch); err != nil {
 		return err
 	}

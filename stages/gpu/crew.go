@@ -33,6 +33,7 @@ const (
 
 // member is one worker process.
 type member struct {
+	card       *card
 	generation int
 	process    process
 	setup      worker.Setup
@@ -40,6 +41,7 @@ type member struct {
 
 	state    state
 	progress time.Time // when it entered its state, finished a block, or got one while idle
+	proven   time.Time // when it last passed a self-test or finished a block
 	strikes  int       // real faults since its last good block
 	drill    *firing
 	spare    bool // it began to open as a standby, beside a worker that may have left it no room
@@ -61,7 +63,7 @@ func (m *member) enter(state state) { m.state, m.progress, m.drill = state, time
 
 func (m *member) quarantine(it *item) {
 	m.held = append(m.held, it.buffer)
-	it.buffer, it.running, it.drill = nil, false, ""
+	it.buffer, it.worker, it.drill = nil, nil, ""
 }
 
 // reopen asks a living worker for a new backend.
@@ -71,23 +73,12 @@ func (m *member) reopen(rebuild bool) {
 	m.process.Send(worker.Request{Open: &setup, Rebuild: rebuild})
 }
 
-// crew is the workers. Only the active one is given blocks. A probe tries a card that was set aside.
-type crew struct {
-	active, standby, probe *member
-
-	members     map[int]*member // by generation, until they are reaped
-	generations int
-	replies     chan worker.Reply
-}
-
-func newCrew() crew { return crew{members: map[int]*member{}, replies: make(chan worker.Reply, 64)} }
-
 // retire kills a worker, if there is one.
-func (c *crew) retire(m *member) {
+func (m *member) retire() {
 	if m == nil {
 		return
 	}
-	for _, role := range []**member{&c.active, &c.standby, &c.probe} {
+	for _, role := range []**member{&m.card.active, &m.card.standby, &m.card.probe} {
 		if *role == m {
 			*role = nil
 		}
@@ -96,55 +87,59 @@ func (c *crew) retire(m *member) {
 	m.process.Kill()
 }
 
-func (c *crew) anyIs(state state, backend string) bool {
+// crew is the workers of all cards.
+type crew struct {
+	members     map[int]*member // by generation, until they are reaped
+	generations int
+	replies     chan worker.Reply
+}
+
+func newCrew() crew { return crew{members: map[int]*member{}, replies: make(chan worker.Reply, 64)} }
+
+func (c *crew) anyIs(state state, on *card) bool {
 	for _, m := range c.members {
-		if m.state == state && m.setup.Backend == backend {
+		if m.state == state && m.card == on {
 			return true
 		}
 	}
 	return false
 }
 
-// staff fills the active role.
-func (s *Stage) staff(due *agenda) {
-	if s.probe.isReady() && len(s.running()) == 0 {
-		s.restoreCard()
-	}
-	if s.active == nil {
-		if s.standby.isReady() {
-			s.standbys = backoff{} // one has served
+// staff fills a card's active role.
+func (s *Stage) staff(c *card, due *agenda) {
+	if c.active == nil {
+		if c.standby.isReady() {
+			c.standbys = backoff{} // one has served
 		}
-		s.active, s.standby = s.standby, nil
+		c.active, c.standby = c.standby, nil
 	}
-	if s.active == nil && s.free(s.backend) && due.reached(s.notBefore) {
-		s.hire(&s.active, s.backend)
+	if c.active == nil && s.free(c) && due.reached(c.notBefore) {
+		s.hire(c, &c.active)
 	}
 }
 
 // free reports whether a worker may start. A dying one still holds its memory, and in exclusive mode the whole card.
-func (s *Stage) free(backend string) bool {
-	return s.fatal == nil && backend != "" && !s.anyIs(dying, backend)
-}
+func (s *Stage) free(c *card) bool { return s.fatal == nil && !s.anyIs(dying, c) }
 
 // staffSpares fills the other roles. It comes after dispatch, so that no block waits while a process starts.
-func (s *Stage) staffSpares(due *agenda) {
-	if s.aside && s.probe == nil && s.free(backendCUDA) && !s.anyIs(stuck, backendCUDA) && due.reached(s.probes.next) {
-		s.hire(&s.probe, backendCUDA)
+func (s *Stage) staffSpares(c *card, due *agenda) {
+	if c.aside && s.started && c.probe == nil && s.free(c) && !s.anyIs(stuck, c) && due.reached(c.probes.next) {
+		s.hire(c, &c.probe)
 	}
-	if s.aside || s.o.NoStandby || s.standby != nil || !s.active.isReady() || !s.free(s.backend) {
+	if s.o.NoStandby || c.standby != nil || !c.active.isReady() || !s.free(c) {
 		return
 	}
-	retrying := len(s.open) > 0 && len(s.running()) > 0
-	if due.reached(s.standbys.next) && (!retrying || due.reached(s.active.progress.Add(retryHeadStart))) {
-		s.hire(&s.standby, s.backend)
-		s.standby.spare = true
+	retrying := len(s.open) > 0 && len(s.running(c.active)) > 0
+	if due.reached(c.standbys.next) && (!retrying || due.reached(c.active.progress.Add(retryHeadStart))) {
+		s.hire(c, &c.standby)
+		c.standby.spare = true
 	}
 }
 
-func (s *Stage) hire(role **member, backend string) {
+func (s *Stage) hire(c *card, role **member) {
 	s.generations++
-	m := &member{generation: s.generations, setup: worker.Setup{
-		Plan: s.o.Plan, Backend: backend, Device: s.o.Device, Threads: s.o.Threads, Portable: s.portable}}
+	m := &member{card: c, generation: s.generations, setup: worker.Setup{
+		Plan: s.o.Plan, Backend: c.backend, Device: c.device, Threads: c.threads, Portable: c.portable}}
 	reply := func(r worker.Reply) {
 		r.Generation = m.generation
 		s.replies <- r
@@ -182,9 +177,9 @@ func (s *Stage) hear(reply worker.Reply) {
 	case reply.Kind == worker.Ready:
 		s.unquarantine(m)
 		s.welcome(m, reply.Info)
-	case m != s.active:
+	case m != m.card.active:
 	case reply.Kind == worker.Done:
-		s.confirm(reply.Block)
+		s.confirm(m, reply.Block)
 	case reply.Kind == worker.Firing:
 		drills := s.drills[reply.Block]
 		m.drill = &firing{drills[0], reply.Block, time.Now()}
@@ -202,21 +197,28 @@ func (s *Stage) unquarantine(m *member) {
 }
 
 func (s *Stage) welcome(m *member, info kernels.Info) {
-	m.info, m.spare = info, false
+	m.info, m.spare, m.proven = info, false, time.Now()
 	m.enter(ready)
-	if m == s.standby {
-		s.cold = false
+	if m == m.card.standby {
+		m.card.cold = false
 	}
-	if !s.started {
-		s.started = true
-		s.note("backend", fmt.Sprintf("using the %s backend: %s, %s kernels", info.Backend, info.Device, info.Kernels))
+	if !m.card.announced {
+		m.card.announced = true
+		s.note("backend", m.card.about(fmt.Sprintf("using the %s backend: %s, %s kernels", info.Backend, info.Device,
+			info.Kernels)))
 	}
+	for _, c := range s.cards {
+		if !s.started && c.aside { // until now, it might have been no more than the sign of a machine without a GPU
+			s.noteAside(c, actionShare)
+		}
+	}
+	s.started = true
 }
 
 // dismiss kills every worker and waits for it. One that the kernel cannot reap is left, with what it holds.
 func (s *Stage) dismiss() {
 	for _, m := range s.members {
-		s.retire(m)
+		m.retire()
 	}
 	timeout := time.NewTimer(reapTimeout)
 	defer timeout.Stop()

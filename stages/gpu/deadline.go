@@ -58,11 +58,16 @@ func (s *Stage) watch(due *agenda) {
 			s.wedged(m)
 		}
 	}
-	running := s.running()
+	for _, c := range s.serving() {
+		s.watchBlocks(c.active, due)
+	}
+}
+
+func (s *Stage) watchBlocks(m *member, due *agenda) {
+	running := s.running(m)
 	if len(running) == 0 {
 		return
 	}
-	m := s.active
 	since, allowed := m.progress, s.blockDeadline(m.setup.Backend, running[0].attempts())
 	if m.drill != nil && m.drill.kind == kernels.DrillHang && allowed > drillDeadline {
 		since, allowed = m.drill.time, drillDeadline

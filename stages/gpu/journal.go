@@ -16,6 +16,8 @@ type journal struct {
 	log    *zap.Logger
 	ledger Ledger
 
+	attempts int64 // at all blocks so far
+
 	open   []outage
 	faults []flagging.Fault
 	events []flagging.Event
@@ -26,6 +28,7 @@ type journal struct {
 type outage struct {
 	fault      flagging.Fault
 	began      time.Time
+	attempts   int64     // before the fault
 	dispatched time.Time // when a worker first had a block again
 }
 
@@ -46,7 +49,7 @@ func (j *journal) record(fault flagging.Fault) {
 
 func (j *journal) beginOutage(fault flagging.Fault, began time.Time) {
 	j.warn(fault)
-	j.open = append(j.open, outage{fault: fault, began: began})
+	j.open = append(j.open, outage{fault: fault, began: began, attempts: j.attempts})
 }
 
 func (j *journal) warn(fault flagging.Fault) {
@@ -54,7 +57,7 @@ func (j *journal) warn(fault flagging.Fault) {
 		j.unreaped[fault.Generation] = true
 	}
 	j.log.Warn("backend fault: "+fault.Message, zap.String("action", fault.Action), zap.Int64s("blocks", fault.Blocks),
-		zap.Int("generation", fault.Generation), zap.Bool("injected", fault.Injected))
+		zap.Int("generation", fault.Generation), zap.Bool("injected", fault.Injected), zap.String("device", fault.Device))
 }
 
 // explain completes the fault of a worker that died. cause is nil if it will not be known.
@@ -74,29 +77,38 @@ func (j *journal) explain(generation int, cause *kernels.Fault) {
 	delete(j.unreaped, generation)
 }
 
-func (j *journal) dispatched() {
+// dispatched notes an attempt at a block, and numbers it.
+func (j *journal) dispatched() int64 {
 	for i := range j.open {
 		if j.open[i].dispatched.IsZero() {
 			j.open[i].dispatched = time.Now()
 		}
 	}
+	j.attempts++
+	return j.attempts
 }
 
-// recovered ends the outages at a good block, and logs where their time went.
-func (j *journal) recovered() {
-	for _, o := range j.open {
+// recovered ends the outages that began before a good attempt, and logs where their time went. A block that
+// another card already had is no sign of recovery.
+func (j *journal) recovered(attempt int64) {
+	for len(j.open) > 0 && j.open[0].attempts < attempt {
+		o := j.open[0]
 		j.log.Info("recovered from "+o.fault.Name, zap.Duration("to_notice", o.fault.Time.Sub(o.began)),
 			zap.Duration("to_dispatch", o.dispatched.Sub(o.fault.Time)), zap.Duration("to_done", time.Since(o.dispatched)))
+		j.endOldest()
 	}
-	j.endOutage()
 }
 
 func (j *journal) endOutage() {
-	for _, o := range j.open {
-		o.fault.Outage = time.Since(o.began)
-		j.faults = append(j.faults, o.fault)
+	for len(j.open) > 0 {
+		j.endOldest()
 	}
-	j.open = nil
+}
+
+func (j *journal) endOldest() {
+	o := j.open[0]
+	o.fault.Outage = time.Since(o.began)
+	j.faults, j.open = append(j.faults, o.fault), j.open[1:]
 }
 
 func (j *journal) flush() error {

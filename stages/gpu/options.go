@@ -38,6 +38,10 @@ type Options struct {
 
 	Log *zap.Logger
 
+	// Devices, if set, stands for Device: each entry has its own workers, and they share the blocks. One may be
+	// listed again. The CPU backend starts a worker for each too.
+	Devices []int
+
 	// Tests replace these.
 	spawn        func(reply func(worker.Reply)) (process, error)
 	startTimeout time.Duration
@@ -49,14 +53,8 @@ type Ledger interface {
 	Event(flagging.Event) error
 }
 
-// Status is a glance at the stage.
-type Status struct {
-	Info    kernels.Info // of the active worker; zero if there is none
-	Standby bool         // a replacement is ready
-}
-
-// ResultBuffers is the size of pool that never makes a standby wait: one for each block in the stage, and as
-// many again as a dying worker may still write to. The stage works with as few as one.
+// ResultBuffers is the size of pool that never makes a standby wait, for each card: one for each block in the
+// stage, and as many again as a dying worker may still write to. The stage works with as few as one.
 const ResultBuffers = maxQueued + maxInFlight
 
 // ResultBytes is the size of one block's results: visibilities, beams, and then flags.

@@ -14,22 +14,24 @@ import (
 )
 
 const (
-	maxInFlight = 3 // two overlap on a card, and the third is at hand when the first is done
-	maxQueued   = maxInFlight + 1
+	maxInFlight = 3               // two overlap on a card, and the third is at hand when the first is done
+	maxQueued   = maxInFlight + 1 // for each card
 )
 
-// item is a block in the stage. It waits, runs on the active worker, or has its product.
+// item is a block in the stage. It waits, runs on an active worker, or has its product.
 type item struct {
 	block   *stages.Block
-	buffer  []byte // for its results
-	running bool
+	buffer  []byte        // for its results
+	worker  *member       // that it runs on
 	drill   kernels.Drill // of the running attempt
+	sent    int64         // the place of that attempt among all
+	faults  []time.Time   // the real ones that it has met
 	product *stages.Product
 
 	saved *sync.WaitGroup // set if Options.Save was given its frames
 }
 
-func (it *item) waiting() bool { return !it.running && it.product == nil }
+func (it *item) waiting() bool { return it.worker == nil && it.product == nil }
 
 func (it *item) number() int64 { return it.block.Work.Number }
 
@@ -54,60 +56,20 @@ func (s *Stage) oldestWithoutBuffer() *item {
 	return nil
 }
 
-func (s *Stage) running() []*item {
-	return slices.DeleteFunc(slices.Clone(s.queue), func(it *item) bool { return !it.running })
+// running lists the blocks that a worker has, if there is one.
+func (s *Stage) running(m *member) []*item {
+	return slices.DeleteFunc(slices.Clone(s.queue), func(it *item) bool { return m == nil || it.worker != m })
 }
 
-// dispatch gives the active worker all that it may have. While any block is under suspicion, or none may be
-// retried, that is one block at a time, so that a fault costs no neighbour an attempt.
-func (s *Stage) dispatch(due *agenda) {
-	if !s.active.isReady() || s.probe.isReady() || !due.reached(s.notBefore) {
-		return
-	}
-	limit := min(s.active.info.Depth+1, maxInFlight)
-	suspect := func(it *item) bool {
-		return it.product == nil && (it.attempts() > 1 || it.waiting() && it.attempts() > 0)
-	}
-	if s.o.Retries == 0 || s.failures > 0 || slices.ContainsFunc(s.queue, suspect) {
-		limit = 1
-	}
-	for running := s.running(); len(running) < limit; running = s.running() {
-		it := s.next()
-		if it == nil {
-			return
-		}
-		// Two drills in flight would be one fault.
-		if len(s.drills[it.number()]) > 0 && slices.ContainsFunc(running, func(it *item) bool { return it.drill != "" }) {
-			return
-		}
-		if len(running) == 0 {
-			s.active.progress = due.now
-		}
-		s.send(it)
-	}
-}
-
-// next is the oldest waiting block. After a real fault it is the least tried instead: a bad card then uses up
-// its own chances before any block's retries, and a bad block lets its neighbours clear the card.
-func (s *Stage) next() (best *item) {
-	for _, it := range s.queue {
-		if it.waiting() && it.buffer != nil && (best == nil || s.failures > 0 && it.attempts() < best.attempts()) {
-			best = it
-		}
-	}
-	return best
-}
-
-func (s *Stage) send(it *item) {
+func (s *Stage) send(m *member, it *item) {
 	job := worker.NewJob(s.work(it), s.o.Arena)
 	job.Trace = it.attempts() > 0
 	if drills := s.drills[it.number()]; len(drills) > 0 {
 		job.Drill = drills[0]
 	}
-	it.running, it.drill = true, job.Drill
+	it.worker, it.drill, it.sent = m, job.Drill, s.dispatched()
 	it.block.Record.Attempts++
-	s.dispatched()
-	s.active.process.Send(worker.Request{Job: job})
+	m.process.Send(worker.Request{Job: job})
 }
 
 // work is an item's block with room for its results.
@@ -124,9 +86,10 @@ func (s *Stage) work(it *item) kernels.Block {
 // giveUp flags the waiting blocks that nothing will run in time.
 func (s *Stage) giveUp(due *agenda) {
 	s.relieve()
+	hopeless := s.fatal != nil || len(s.serving()) == 0
 	for _, it := range s.queue {
 		expires := it.block.Expires
-		if it.waiting() && (s.fatal != nil || s.backend == "" || !expires.IsZero() && due.reached(expires)) {
+		if it.waiting() && (hopeless || !expires.IsZero() && due.reached(expires)) {
 			s.finish(it, flagging.Lost)
 		}
 	}
@@ -157,7 +120,8 @@ func (s *Stage) relieve() {
 // blame is the cause of a lost block. If it expired untried while nothing had failed, the backend is too slow.
 func (s *Stage) blame(it *item) flagging.Cause {
 	if expires := it.block.Expires; !expires.IsZero() && !time.Now().Before(expires) && it.attempts() == 0 &&
-		s.active.isReady() && len(s.open) == 0 && s.fatal == nil {
+		slices.ContainsFunc(s.serving(), func(c *card) bool { return c.active.isReady() }) &&
+		len(s.open) == 0 && s.fatal == nil {
 		return flagging.Overrun
 	}
 	return flagging.GPU
@@ -171,7 +135,7 @@ func (s *Stage) finish(it *item, outcome flagging.Outcome) {
 	it.product.Record.Outcome = outcome
 	switch buffer := it.buffer; {
 	case outcome == flagging.Done:
-		it.product.Record.Backend = s.active.info.Backend
+		it.product.Record.Backend = it.worker.info.Backend
 		work := s.work(it)
 		it.product.Visibilities, it.product.Beams, it.product.Flags = work.Visibilities, work.Beams, work.Flags
 		it.product.Release = func() { s.o.Results.Put(buffer) }
@@ -181,7 +145,7 @@ func (s *Stage) finish(it *item, outcome flagging.Outcome) {
 	if outcome == flagging.Lost {
 		chargeRest(&it.product.Record, s.o.Plan, s.blame(it))
 	}
-	it.running, it.buffer = false, nil
+	it.worker, it.buffer = nil, nil
 
 	if it.saved == nil {
 		block.Release()
@@ -195,8 +159,11 @@ func (s *Stage) finish(it *item, outcome flagging.Outcome) {
 
 // recall takes the running blocks back from a worker that failed, and flags those that are out of retries.
 func (s *Stage) recall(m *member, fault flagging.Fault) {
-	for _, it := range s.running() {
+	for _, it := range s.running(m) {
 		m.quarantine(it)
+		if !fault.Injected {
+			it.faults = append(it.faults, fault.Time)
+		}
 		if it.attempts() == 2 && s.o.Save != nil {
 			work, info := it.block.Work, m.info
 			it.saved = new(sync.WaitGroup)
@@ -209,18 +176,18 @@ func (s *Stage) recall(m *member, fault flagging.Fault) {
 }
 
 // confirm accepts a block's results.
-func (s *Stage) confirm(number int64) {
-	for _, it := range s.running() {
+func (s *Stage) confirm(m *member, number int64) {
+	for _, it := range s.running(m) {
 		if it.number() == number {
+			s.learn(it)
 			s.finish(it, flagging.Done)
-			s.active.progress, s.active.strikes, s.failures = time.Now(), 0, 0
-			if !s.aside {
-				s.probes = backoff{}
+			m.progress, m.proven, m.strikes = time.Now(), time.Now(), 0
+			m.card.failures, m.card.probes = 0, backoff{}
+			m.card.blocks++
+			if m.drill != nil && m.drill.block == number {
+				m.drill = nil
 			}
-			if s.active.drill != nil && s.active.drill.block == number {
-				s.active.drill = nil
-			}
-			s.recovered()
+			s.recovered(it.sent)
 		}
 	}
 }

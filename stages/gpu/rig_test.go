@@ -46,6 +46,7 @@ type rig struct {
 	prepare         func(*stages.Block)
 	onOpen          func(*scripted) *kernels.Fault
 	onBlock         func(w *scripted, number int64) *kernels.Fault
+	slowness        func(*scripted) int // how many times blockTime it takes
 	onSpawn         func() error
 	ctx             context.Context
 
@@ -55,6 +56,7 @@ type rig struct {
 	ending  chan struct{}
 
 	err     error
+	cards   []CardStatus
 	records []flagging.Block
 	left    []time.Duration // when each product came out
 	faults  []flagging.Fault
@@ -149,6 +151,7 @@ func (r *rig) observe(stage *Stage) {
 		p.Release()
 	}
 	running.Wait()
+	r.cards = stage.Cards()
 	if held.Load() != 0 || r.err == nil && len(r.records) != r.blocks {
 		r.Errorf("%d blocks are still held, and %d of %d came out", held.Load(), len(r.records), r.blocks)
 	}
@@ -338,7 +341,11 @@ func (w *scripted) process(job *worker.Job) (f *kernels.Fault) {
 	if w.rig.onBlock != nil {
 		w.locked(func() { f = w.rig.onBlock(w, number) })
 	}
-	if w.sleep(blockTime) && f == nil {
+	took := blockTime
+	if w.rig.slowness != nil {
+		took *= time.Duration(w.rig.slowness(w))
+	}
+	if w.sleep(took) && f == nil {
 		results := shm.Floats(w.rig.Arena.Slice(job.Visibilities))
 		for i := range results {
 			results[i] = float32(number + 1)

@@ -1,8 +1,8 @@
 // Package gpu is the stage that runs blocks on a backend, and survives that backend's failures.
 //
 // In: blocks, in order. Out: one product for each, in the same order; a block that could not be processed is
-// flagged gpu. When output is slow, the stage takes no more blocks. The backend runs in a worker process, which
-// the stage watches and replaces; this process never loads CUDA. docs/failures.md gives the rules.
+// flagged gpu. When output is slow, the stage takes no more blocks. The backend runs in a worker process for each
+// card, which the stage watches and replaces; this process never loads CUDA. docs/failures.md gives the rules.
 package gpu
 
 import (
@@ -21,12 +21,17 @@ import (
 	"github.com/skyledger/skyledger/stages"
 )
 
+// cardPatience is how long Start waits for the other cards once one is ready. One that takes longer joins later.
+const cardPatience = 10 * time.Second
+
 // Stage is the supervisor. One goroutine owns all of its state: Start's caller, and then Run's.
 type Stage struct {
 	o Options
 	crew
-	health
 	journal
+
+	cards    []*card
+	fallback *card // the CPU, which is aside unless all cards are
 
 	queue   []*item // in the order of their numbers
 	drills  map[int64][]kernels.Drill
@@ -34,12 +39,12 @@ type Stage struct {
 	started bool  // a worker has been ready
 	fatal   error // ends the stage once the queue has drained
 
-	status atomic.Pointer[Status]
+	status atomic.Pointer[snapshot]
 	timer  *time.Timer
 	wake   time.Time // what the timer is set for, if anything
 }
 
-// Start brings up the first worker, so that a backend which cannot run is known before any data is read. Unless
+// Start brings up the first workers, so that a backend which cannot run is known before any data is read. Unless
 // it fails, the caller must call Run or Close.
 func Start(ctx context.Context, o Options) (*Stage, error) {
 	if o.spawn == nil {
@@ -49,13 +54,15 @@ func Start(ctx context.Context, o Options) (*Stage, error) {
 		o.startTimeout = startTimeout(len(o.Arena.Memory()))
 	}
 	s := &Stage{o: o, crew: newCrew(), drills: maps.Clone(o.Drills), timer: time.NewTimer(0)}
-	s.log, s.unreaped, s.backend = o.Log, map[int]bool{}, backendCUDA
-	if o.Backend == backendCPU {
-		s.backend = backendCPU
+	s.log, s.unreaped = o.Log, map[int]bool{}
+	s.cards, s.fallback = newCards(o), &card{backend: backendCPU, threads: o.Threads, aside: true, announced: true}
+	await := func(patience time.Duration, waiting func(*card) bool) {
+		s.tendWhile(ctx, time.After(patience), func() bool { return slices.ContainsFunc(s.serving(), waiting) })
 	}
 	s.tendWhile(ctx, nil, func() bool { return !s.started })
+	await(cardPatience, func(c *card) bool { return !c.announced })
 	if o.AwaitStandby > 0 {
-		s.tendWhile(ctx, time.After(o.AwaitStandby), func() bool { return s.standby != nil && !s.standby.isReady() })
+		await(o.AwaitStandby, func(c *card) bool { return c.standby != nil && !c.standby.isReady() })
 	}
 	if s.fatal != nil {
 		s.Close()
@@ -78,9 +85,6 @@ func (s *Stage) tendWhile(ctx context.Context, patience <-chan time.Time, waitin
 		}
 	}
 }
-
-// Status may be called from any goroutine.
-func (s *Stage) Status() Status { return *s.status.Load() }
 
 // Run works until in is closed, and then closes out and the stage. If it fails, it does not wait for in.
 func (s *Stage) Run(ctx context.Context, in <-chan *stages.Block, out chan<- *stages.Product, ledger Ledger) error {
@@ -113,7 +117,7 @@ func (s *Stage) loop(ctx context.Context, in <-chan *stages.Block, out chan<- *s
 			deliver chan<- *stages.Product
 			product *stages.Product
 		)
-		if len(s.queue) < maxQueued && s.fatal == nil {
+		if len(s.queue) < maxQueued*len(s.cards) && s.fatal == nil {
 			admit = in
 		}
 		needy := s.oldestWithoutBuffer()
@@ -152,21 +156,25 @@ func (s *Stage) tend() {
 	due := &agenda{now: time.Now()}
 	s.allowForSuspension(due.now)
 	s.watch(due)
-	s.staff(due)
+	for _, c := range s.cards {
+		if c.probe.isReady() && len(s.running(s.fallback.active)) == 0 {
+			s.restore(c)
+		}
+	}
+	for _, c := range s.serving() {
+		s.staff(c, due)
+	}
 	s.giveUp(due)
 	s.dispatch(due)
-	s.staffSpares(due)
+	for _, c := range s.cards {
+		s.staffSpares(c, due)
+	}
 	s.watch(due)
 	s.wake = due.next
 	if s.timer.Stop(); !due.next.IsZero() {
 		s.timer.Reset(time.Until(due.next))
 	}
-
-	status := Status{Standby: s.standby.isReady()}
-	if s.active.isReady() {
-		status.Info = s.active.info
-	}
-	s.status.Store(&status)
+	s.publish()
 }
 
 // agenda collects the earliest time that anything waits for.
@@ -184,8 +192,8 @@ func (a *agenda) reached(t time.Time) bool {
 func (s *Stage) Close() {
 	s.timer.Stop()
 	for _, it := range s.queue {
-		if it.running {
-			s.active.quarantine(it)
+		if it.worker != nil {
+			it.worker.quarantine(it)
 		}
 	}
 	s.dismiss()

@@ -99,7 +99,7 @@ func TestCancellingAtAnyMomentGivesEverythingBack(t *testing.T) {
 
 // The rig checks order, values, balance, quarantine and buffers, and virtual time finds any deadlock.
 func TestRandomFaultsLoseOnlyWhatTheRulesAllow(t *testing.T) {
-	for seed := range uint64(300) {
+	for seed := range uint64(600) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			simulate(t, func(r *rig) {
 				random := rand.New(rand.NewPCG(seed, 1))
@@ -107,6 +107,11 @@ func TestRandomFaultsLoseOnlyWhatTheRulesAllow(t *testing.T) {
 				r.OnLoss, r.NoStandby = []string{"cpu", "cpu", "flag", "stop"}[random.IntN(4)], random.IntN(3) == 0
 				r.pace = time.Duration(random.IntN(3)) * 300 * time.Millisecond
 				r.Drills = map[int64][]kernels.Drill{random.Int64N(60): {kernels.DrillHang, kernels.DrillInvalidHandle}}
+				if seed%2 == 1 {
+					r.Devices = []int{0, 1, 1, 2}[:2+random.IntN(3)]
+					r.buffers = 1 + random.IntN(ResultBuffers*len(r.Devices))
+					r.slowness = func(w *scripted) int { return 1 + w.setup.Device*int(seed%7) }
+				}
 				rate := random.Float64() / 2
 				r.onOpen = func(w *scripted) *kernels.Fault {
 					f := fault(kernels.Class(random.IntN(5)))
