@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"math/bits"
 	"slices"
 	"time"
@@ -13,31 +14,33 @@ import (
 )
 
 func benchCommand() *cobra.Command {
-	var o bench.Options
+	o := bench.Options{Drills: drills{}}
 	var only string
 	var asJSON bool
 	c := &cobra.Command{
 		Use:   "bench",
 		Short: "Time each kernel and the whole pipeline",
-		Long: "Time each kernel on a random block, checking its results, and the whole pipeline on recordings of noise " +
-			"in a temporary folder.\nTOPS counts 8 operations for each pair of inputs in the lower triangle, or for " +
+		Long: "Time each kernel on a random block, checking its results, and the whole pipeline on packets of noise " +
+			"from memory, or from files to files in a temporary folder.\nTOPS counts 8 operations for each pair of inputs in the lower triangle, or for " +
 			"each input and beam, in each sample. " +
 			"Gsample/s counts complex samples of one polarisation.",
-		Example: "  pipeline bench --stations 64,256 --only kernels",
-		Args:    cobra.NoArgs,
+		Example: "  pipeline bench --stations 64,256 --only kernels\n" +
+			"  pipeline bench --only pipeline --stations 76 --subbands 488 --delays --duration 3s,30s",
+		Args: cobra.NoArgs,
 		RunE: func(c *cobra.Command, _ []string) error {
 			o.Kernels, o.Pipeline = only == "" || only == "kernels", only == "" || only == "pipeline"
 			if err := checkBench(o); err != nil {
 				return err
 			}
+			o.Log = (&console{out: c.ErrOrStderr()}).logger()
 			result, err := bench.Run(c.Context(), o, cuda.Open)
-			if err != nil {
+			switch {
+			case err != nil && (result == nil || len(result.Pipeline) == 0):
 				return err
+			case asJSON:
+				return cmp.Or(err, writeJSON(c.OutOrStdout(), result))
 			}
-			if asJSON {
-				return writeJSON(c.OutOrStdout(), result)
-			}
-			return result.WriteText(c.OutOrStdout())
+			return cmp.Or(err, result.WriteText(c.OutOrStdout()))
 		},
 	}
 	f := c.Flags()
@@ -52,7 +55,15 @@ func benchCommand() *cobra.Command {
 	f.IntVar(&o.Average, "average", 16, "spectra in each sample of a beam")
 	f.BoolVar(&o.Delays, "delays", false, "track delays")
 	f.IntVar(&o.Repeats, "repeats", 5, "timings of each kernel, after one to warm up")
-	f.DurationVar(&o.Duration, "duration", 0, "data time for the pipeline (default up to 4 GB; 100 MB on the CPU)")
+	f.DurationSliceVar(&o.Durations, "duration", nil,
+		"data times for the pipeline, each measured in turn (default up to 4 GB; 100 MB on the CPU)")
+	f.IntVar(&o.BeamStations, "beam-stations", 0, "the pipeline's beams use only the first so many stations")
+	f.BoolVar(&o.Files, "files", false, "the pipeline reads recordings and writes its products, under TMPDIR")
+	f.StringSliceVar(&o.Copies, "copy", []string{bench.StreamCopy},
+		"how ingest copies payloads, each measured in turn: stream (past the caches) or plain")
+	f.StringArrayVar(&o.Sets, "set", nil, "set a config key of the pipeline, as key=value; repeatable")
+	f.StringVar(&o.Profile, "cpuprofile", "", "write a profile of the pipeline's timed run to this file")
+	drills(o.Drills).register(c)
 	f.StringVar(&only, "only", "", "kernels or pipeline (default both)")
 	f.BoolVar(&asJSON, "json", false, "print JSON")
 	return c
@@ -68,8 +79,10 @@ func checkBench(o bench.Options) error {
 		return usagef("--bits takes 4, 8 or 16")
 	case bits.OnesCount(uint(o.Channels)) != 1:
 		return usagef("--channels takes a power of two")
-	case o.Duration < 0 || o.Duration > time.Minute:
-		return usagef("--duration takes up to 1m")
+	case slices.ContainsFunc(o.Durations, func(d time.Duration) bool { return d < 0 || d > 10*time.Minute }):
+		return usagef("--duration takes up to 10m")
+	case slices.ContainsFunc(o.Copies, func(s string) bool { return s != bench.StreamCopy && s != bench.PlainCopy }):
+		return usagef("--copy takes stream or plain")
 	}
 	for _, f := range []struct {
 		name        string
@@ -81,6 +94,7 @@ func checkBench(o bench.Options) error {
 		{"subbands", []int{o.Subbands}, 0, 4096},
 		{"spectra", []int{o.Spectra}, 1, 1 << 16},
 		{"beams", []int{o.Beams}, 0, kernels.MaxBeams},
+		{"beam-stations", []int{o.BeamStations}, 0, kernels.MaxStations},
 		{"average", []int{o.Average}, 1, 1 << 16},
 		{"repeats", []int{o.Repeats}, 1, 10000},
 	} {

@@ -9,7 +9,10 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"go.uber.org/zap"
+
 	"github.com/skyledger/skyledger/cuda"
+	"github.com/skyledger/skyledger/kernels"
 	"github.com/skyledger/skyledger/kernels/device"
 )
 
@@ -30,8 +33,29 @@ type Options struct {
 	Spectra int // in the block that the kernels process
 	Repeats int
 
-	Pipeline bool
-	Duration time.Duration // of the recordings; 0 chooses by backend
+	// The pipeline is measured for each duration and way of copying.
+	Pipeline     bool
+	Durations    []time.Duration // of the recordings; 0 or none chooses by backend
+	Copies       []string        // none is StreamCopy
+	BeamStations int             // the first so many form the beams; 0 is all
+	Files        bool            // from files to files
+	Sets         []string        // of the config, as key=value
+	Drills       map[int64][]kernels.Drill
+	Profile      string      // where the first run's processor profile goes; later ones get .2, .3 and so on
+	Log          *zap.Logger // may be nil
+}
+
+// The ways in which ingest can copy payloads.
+const (
+	StreamCopy = "stream" // past the caches, as a replay does
+	PlainCopy  = "plain"
+)
+
+func (o Options) beamStations(s Shape) int {
+	if s.Beams == 0 {
+		return 0
+	}
+	return min(cmp.Or(o.BeamStations, s.Stations), s.Stations)
 }
 
 // Report is all that was measured.
@@ -83,7 +107,8 @@ func (s Shape) String() string {
 	return fmt.Sprintf("%d stations, %d subbands and %d channels", s.Stations, s.Subbands, s.Channels)
 }
 
-// Run measures. Unlike an observation, it loads CUDA in this process, through load.
+// Run measures. Unlike an observation, it loads CUDA in this process, through load. With an error, it may return
+// what it measured before.
 func Run(ctx context.Context, o Options, load func() (*cuda.Driver, error)) (*Report, error) {
 	if o.Backend != "cpu" {
 		_, err := load()
@@ -108,14 +133,41 @@ func Run(ctx context.Context, o Options, load func() (*cuda.Driver, error)) (*Re
 		}
 		if o.Pipeline {
 			shape := o.shape(stations, pipelineSubbands(o))
-			run, err := timePipeline(ctx, o, shape)
-			if err != nil {
-				return nil, fmt.Errorf("the pipeline, at %v: %w", shape, err)
+			if err := r.addPipeline(ctx, o, shape); err != nil {
+				return r, fmt.Errorf("the pipeline, at %v: %w", shape, err)
 			}
-			r.Pipeline, r.Device = append(r.Pipeline, run), run.device
 		}
 	}
 	return r, nil
+}
+
+func (r *Report) addPipeline(ctx context.Context, o Options, shape Shape) error {
+	for _, duration := range orOnly(o.Durations, 0) {
+		for _, copying := range orOnly(o.Copies, StreamCopy) {
+			t := trial{o, shape, duration, copying, o.Profile}
+			if t.profile != "" && len(r.Pipeline) > 0 {
+				t.profile += fmt.Sprint(".", len(r.Pipeline)+1)
+			}
+			run, err := t.measure(ctx)
+			if run.Seconds > 0 {
+				if err != nil {
+					run.Failure = err.Error()
+				}
+				r.Pipeline, r.Device = append(r.Pipeline, run), run.device
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func orOnly[T any](list []T, only T) []T {
+	if len(list) == 0 {
+		return []T{only}
+	}
+	return list
 }
 
 // WriteText prints the report as tables.
@@ -149,6 +201,9 @@ func (r *Report) WriteText(w io.Writer) error {
 		}
 		fmt.Fprintf(t, "%d\t%d\t%d\t%.2f\t%.3f\t%.3g\t%.3g\t%.2f\t%s\n", run.Stations, run.Subbands, run.Channels,
 			run.DataSeconds, run.Seconds, run.InputGBps, run.RealTime, run.CPUSeconds, beams)
+	}
+	for _, run := range r.Pipeline {
+		run.writeDetails(t)
 	}
 	return t.Flush()
 }

@@ -5,43 +5,37 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"os"
 	"path/filepath"
-	"runtime"
-	"strings"
+	"runtime/debug"
+	"runtime/pprof"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-	"golang.org/x/sys/unix"
-
+	"github.com/skyledger/skyledger/flagging"
 	"github.com/skyledger/skyledger/flagging/report"
-	"github.com/skyledger/skyledger/internal/config"
+	"github.com/skyledger/skyledger/internal/backends"
 	"github.com/skyledger/skyledger/internal/engine"
 	"github.com/skyledger/skyledger/internal/format/lofar"
-	"github.com/skyledger/skyledger/internal/sim"
+	"github.com/skyledger/skyledger/stages/output"
 )
 
 const (
-	clockMHz = 200
+	fromMemory = "LOFAR packets from a loop in memory, through ingest, the worker, integration and the ledger, into " +
+		"sinks that discard; without start-up and shutdown."
+	fromFiles = "from LOFAR recordings that were just written, through ingest, the worker, integration and the " +
+		"ledger, to synced files of products; without start-up and shutdown."
 
-	includes = "from reading cached LOFAR recordings to summed integrations and the ledger, with the first touch " +
-		"of each buffer; without the worker's start, a standby, or files of products."
+	// standbyPatience is ample for a second worker to pin all of a large machine's memory.
+	standbyPatience = 2 * time.Minute
 )
 
-// PipelineRun is the speed of a whole replay.
-type PipelineRun struct {
-	Shape
-	DataSeconds float64 `json:"data_seconds"`
-	Seconds     float64 `json:"seconds"`
-	CPUSeconds  float64 `json:"cpu_seconds"` // of this process and the worker, with the worker's start
-	InputBytes  int64   `json:"input_bytes"`
-	InputGBps   float64 `json:"input_gb_per_s"`
-	RealTime    float64 `json:"times_real_time"`
-	BeamTOPS    float64 `json:"beam_tops,omitempty"` // the beamformer's work, over the time of everything
-	Includes    string  `json:"includes"`
-
-	device string
+// trial is one measurement of the pipeline.
+type trial struct {
+	Options
+	shape    Shape
+	duration time.Duration // 0 chooses by backend
+	copying  string
+	profile  string // a path, or empty
 }
 
 func pipelineSubbands(o Options) int {
@@ -61,123 +55,134 @@ func defaultSamples(o Options, s Shape) int64 {
 	return min(bytes/int64(s.Stations*s.Subbands*s.Bits/2), lofar.Rate(clockMHz).Count(longest))
 }
 
-func timePipeline(ctx context.Context, o Options, s Shape) (PipelineRun, error) {
-	if most := lofar.MaxBeamlets(s.Bits); s.Subbands > most {
-		return PipelineRun{}, fmt.Errorf("a packet holds at most %d subbands of %d bits: ask for fewer, or for "+
-			"--only kernels", most, s.Bits)
-	}
+// measure returns a run that has its Seconds, even with an error, if only the checks after it failed.
+func (t trial) measure(ctx context.Context) (run PipelineRun, err error) {
 	dir, err := os.MkdirTemp("", "skyledger-bench-")
-	if err != nil {
-		return PipelineRun{}, err
+	if err == nil {
+		defer os.RemoveAll(dir)
+		dir, err = filepath.Abs(dir)
 	}
-	defer os.RemoveAll(dir)
+	if err != nil {
+		return run, err
+	}
+	debug.FreeOSMemory() // that of earlier measurements
+	usage := startMeter()
+	defer usage.stop()
 
-	rate, frame := lofar.Rate(clockMHz), lofar.Format(s.Bits).FrameSamples
-	packets := max(int(cmp.Or(rate.Count(o.Duration), defaultSamples(o, s)))/frame, 1)
-	paths, err := record(dir, s, packets)
+	began, rate := time.Now(), lofar.Rate(clockMHz)
+	packets := max(cmp.Or(rate.Count(t.duration), defaultSamples(t.Options, t.shape))/lofar.PacketSamples, 1)
+	input := newLoops(dir, t.shape, packets)
+	w := &witness{samples: packets * lofar.PacketSamples}
+	o, err := t.prepare(filepath.Join(dir, "out"), input, w)
 	if err != nil {
-		return PipelineRun{}, fmt.Errorf("making recordings (TMPDIR chooses where): %w", err)
+		return run, err
 	}
-	cfg, err := config.FromFiles(paths, append(steering(s), "backend="+o.Backend, fmt.Sprint("device=", o.Device),
-		fmt.Sprint("channels=", s.Channels), "standby=false", "on_gpu_loss=stop"))
-	if err != nil {
-		return PipelineRun{}, err
+	run = PipelineRun{Shape: t.shape, BeamStations: t.beamStations(t.shape), Copy: t.copying, LoopBytes: input.bytes,
+		DataSeconds: rate.Duration(w.samples).Seconds(), Includes: fromMemory}
+	if run.Outside.Input = time.Since(began).Seconds(); t.Files {
+		run.Includes = fromFiles
 	}
-	cfg.Output.Visibilities, cfg.Output.Beams = nil, nil
+	if err := t.replay(ctx, o, w, usage, &run); err != nil {
+		return run, err
+	}
+	return run, t.check(o.Out, input, w, &run)
+}
 
-	out := filepath.Join(dir, "out")
-	replay, err := engine.OpenReplay(ctx, engine.Options{Config: cfg, Out: out})
+func (t trial) prepare(out string, input *loops, w *witness) (o engine.Options, err error) {
+	o = engine.Options{Out: out, Drills: t.Drills, Log: t.Log, Measuring: engine.Measuring{
+		PlainCopy: t.copying == PlainCopy, AwaitStandby: standbyPatience,
+		Sinks: func(sinks *output.Options) { w.attach(sinks, t.Drills) }}}
+	if o.Config, err = describe(t.Options, t.shape, input); err != nil {
+		return o, err
+	}
+	if !t.Files {
+		o.Measuring.Open = input.opener()
+	} else if err := input.save(); err != nil {
+		return o, fmt.Errorf("making recordings (TMPDIR chooses where): %w", err)
+	}
+	return o, nil
+}
+
+// replay runs the pipeline, and fills in the times.
+func (t trial) replay(ctx context.Context, o engine.Options, w *witness, usage *meter, run *PipelineRun) (err error) {
+	var profile *os.File
+	if t.profile != "" {
+		if profile, err = os.Create(t.profile); err != nil {
+			return err
+		}
+		defer func() { err = errors.Join(err, profile.Close()) }()
+	}
+	opened := time.Now()
+	replay, err := engine.OpenReplay(ctx, o)
 	if err != nil {
-		return PipelineRun{}, err
+		return err
 	}
-	run := PipelineRun{Shape: s, DataSeconds: rate.Duration(int64(packets * frame)).Seconds(), Includes: includes,
-		device: replay.Status().Info.Device}
-	began, used := time.Now(), cpuSeconds()
-	if err := replay.Run(ctx); err != nil {
-		return PipelineRun{}, err
+	var profileErr error
+	if profile != nil {
+		profileErr = pprof.StartCPUProfile(profile)
+		defer pprof.StopCPUProfile()
 	}
-	run.Seconds, run.CPUSeconds = time.Since(began).Seconds(), cpuSeconds()-used
+	info := replay.Status().Info
+	run.backend, run.device, run.Budget = info.Backend, info.Device, replay.Budget()
+	var after Processor
+	before, began := usage.read(), time.Now()
+	w.ending = func() { after = usage.read() }
+	if err := cmp.Or(replay.Run(ctx), profileErr); err != nil {
+		return err
+	}
+	ended := time.Now()
+	if after == (Processor{}) || t.Files { // files are closed after their last integration
+		after = usage.read()
+	}
 	run.InputBytes, _ = replay.Progress()
-	run.InputGBps, run.RealTime = float64(run.InputBytes)/run.Seconds/1e9, run.DataSeconds/run.Seconds
-	run.BeamTOPS = s.beamOperations(float64(packets*frame)) / run.Seconds / 1e12
-	return run, checkClean(out)
+	run.Processor, run.PeakBytes = after.since(before), usage.peak()
+	run.setTimes(replay.Times(), began.Sub(opened), ended.Sub(began))
+	for _, arrival := range w.arrivals {
+		run.Arrivals = append(run.Arrivals, arrival.Sub(began).Seconds())
+	}
+	beamed := run.Shape
+	beamed.Stations = run.BeamStations
+	run.BeamTOPS = beamed.beamOperations(float64(w.samples)) / run.Seconds / 1e12
+	return nil
 }
 
-// steering is the settings of an array the size of LOFAR's core, which tracks a source that never sets there.
-func steering(s Shape) []string {
-	if !s.Delays {
-		return nil
-	}
-	const (
-		radiusMetres, goldenAngle = 2000, 2.39996
-		firstSubband              = 100
-		direction                 = "ra: 08h00m00s, dec: %.5fdeg"
-		decDegrees, fanDegrees    = 70.0, 1.0
-	)
-	sets := []string{
-		"site={longitude: 6.87, latitude: 52.91, height_m: 50}", "input.nyquist_zone=2",
-		fmt.Sprintf("input.subbands=[%d..%d]", firstSubband, firstSubband+s.Subbands-1),
-		fmt.Sprintf("pointing={"+direction+"}", decDegrees),
-	}
-	for station := range s.Stations {
-		radius := radiusMetres * math.Sqrt(float64(station)/float64(s.Stations))
-		east, north := math.Sincos(goldenAngle * float64(station))
-		sets = append(sets, fmt.Sprintf("stations.%d.enu_m=[%.3f, %.3f, 0]", station, radius*east, radius*north))
-	}
-	if s.Beams == 0 {
-		return sets
-	}
-	beams := make([]string, s.Beams)
-	for i := range beams {
-		beams[i] = fmt.Sprintf("{name: b%d, "+direction+"}", i, decDegrees+fanDegrees*float64(i)/float64(s.Beams))
-	}
-	return append(sets, fmt.Sprintf("beamformer={time_integration: %d, beams: [%s]}", s.Average, strings.Join(beams, ", ")))
-}
-
-// cpuSeconds is the processor time of this process, and of its children that have ended.
-func cpuSeconds() (seconds float64) {
-	for _, who := range []int{unix.RUSAGE_SELF, unix.RUSAGE_CHILDREN} {
-		var usage unix.Rusage
-		_ = unix.Getrusage(who, &usage) // fails only on a wrong argument
-		seconds += time.Duration(usage.Utime.Nano() + usage.Stime.Nano()).Seconds()
-	}
-	return seconds
-}
-
-// record writes a recording for each station.
-func record(dir string, s Shape, packets int) ([]string, error) {
-	const start = 1_700_000_000 // seconds since 1970
-	var paths []string
-	var writing errgroup.Group
-	writing.SetLimit(runtime.GOMAXPROCS(0))
-	for station := range s.Stations {
-		path := filepath.Join(dir, fmt.Sprintf("S%04d.raw", station))
-		noise := sim.Noise{Seed: uint64(station), ClockMHz: clockMHz, Bits: s.Bits, Beamlets: s.Subbands,
-			First: lofar.Rate(clockMHz).Count(start * time.Second), Packets: packets}
-		paths = append(paths, path)
-		writing.Go(func() error { return noise.Write(path) })
-	}
-	return paths, writing.Wait()
-}
-
-// checkClean refuses a replay that was fast because it skipped work, or slow because it repeated some.
-func checkClean(out string) error {
+// check refuses a replay that was fast because it skipped work or got it wrong, or slow because of a fault that
+// nobody asked for.
+func (t trial) check(out string, input *loops, w *witness, run *PipelineRun) error {
 	summary, err := report.Load(out)
 	if err != nil {
 		return err
 	}
-	if len(summary.Faults) > 0 {
-		return fmt.Errorf("the backend failed during the measurement: %s", summary.Faults[0].Message)
-	}
+	var lost int64
 	for _, station := range summary.Stations {
-		if station.Good != station.Expected {
-			return fmt.Errorf("only %d of the %d samples of %s were processed", station.Good, station.Expected, station.Name)
+		lost += station.Expected - station.Good - station.Flagged[flagging.RFI]
+	}
+	if len(t.Drills) > 0 {
+		run.Faults = newFaultCost(summary, lost, run.Arrivals)
+	}
+	for _, fault := range summary.Faults {
+		if !fault.Injected {
+			return fmt.Errorf("the backend failed during the measurement: %s", fault.Message)
 		}
+	}
+	switch {
+	case len(t.Drills) > 0 && len(summary.Faults) == 0:
+		return fmt.Errorf("no fault was injected: the blocks are numbered 0 to %d", summary.Blocks.Total-1)
+	case len(t.Drills) == 0 && lost > 0:
+		return fmt.Errorf("%d samples were not processed", lost)
 	}
 	for _, product := range summary.Products {
 		if product.Lost == product.Expected {
 			return errors.New("the recordings are too short for a whole spectrum or beam sample: ask for a longer --duration")
 		}
 	}
-	return nil
+	if w.observation.Plan.Flagging() {
+		return nil // the pieces lack the flags
+	}
+	tolerance := backends.CUDATolerance
+	if run.backend == "cpu" {
+		tolerance = backends.CPUTolerance
+	}
+	run.Checked, err = w.verify(input, tolerance, lost > 0)
+	return err
 }
