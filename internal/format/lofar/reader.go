@@ -125,7 +125,7 @@ func (r *Reader) Damage() format.Damage { return r.damage }
 
 // Next returns the next packet, whose payload lasts until the next call, or io.EOF after the last.
 func (r *Reader) Next() (format.Packet, error) {
-	if len(r.unread) < viewBytes {
+	if len(r.unread) < viewBytes && len(r.view(viewBytes)) < viewBytes {
 		return r.judge()
 	}
 	// A short cut to what judge would find for nearly every packet: this header and the next are both the usual
