@@ -16,7 +16,7 @@ const signatureBytes = 8
 type reader struct {
 	description format.Description
 	window      *format.Window
-	layout      layout
+	layout      axes
 	signature   []byte
 	shift       int64 // from a count of samples in the observation to an index
 

@@ -12,25 +12,25 @@ import (
 	"github.com/skyledger/skyledger/kernels"
 )
 
-// layout is how samples follow each other: in runs of time steps, each with its axes in some order.
-type layout struct {
+// axes is how samples follow each other: in runs of time steps, each with its axes in some order.
+type axes struct {
 	band       keyed.Band
 	bits, pols int
 	order      string // of T, F and P, slowest first
 	run        int
 }
 
-func (l layout) sampleBits() int {
+func (l axes) sampleBits() int {
 	if l.band.Real {
 		return l.bits
 	}
 	return 2 * l.bits
 }
 
-func (l layout) stepBits() int { return l.sampleBits() * l.pols * l.band.Channels }
+func (l axes) stepBits() int { return l.sampleBits() * l.pols * l.band.Channels }
 
 // stride is the bits from one element of an axis to the next.
-func (l layout) stride(axis string) int {
+func (l axes) stride(axis string) int {
 	_, faster, _ := strings.Cut(l.order, axis)
 	stride := l.sampleBits()
 	for _, other := range faster {
@@ -39,9 +39,9 @@ func (l layout) stride(axis string) int {
 	return stride
 }
 
-func (h *header) layout(s format.Settings) layout {
+func (h *header) layout(s format.Settings) axes {
 	h.Need("NBIT", "NPOL")
-	l := layout{bits: h.Int("NBIT", 8, -32, 64), pols: h.Int("NPOL", 1, 1, 4), run: 1,
+	l := axes{bits: h.Int("NBIT", 8, -32, 64), pols: h.Int("NPOL", 1, 1, 4), run: 1,
 		band: keyed.Band{Centre: "FREQ", Width: "BW", Interval: "TSAMP", Unit: 1e-6,
 			Channels: h.Int("NCHAN", 1, 1, format.MaxStreams/2), Real: h.Int("NDIM", 1, 1, 4) == 1}}
 	if l.bits == -32 { // FITS's way to say float
@@ -64,7 +64,7 @@ func (h *header) layout(s format.Settings) layout {
 }
 
 // arrange finds the order of the axes, which depends on the instrument.
-func (h *header) arrange(l *layout, s format.Settings) {
+func (h *header) arrange(l *axes, s format.Settings) {
 	l.order = strings.ToUpper(s.Order)
 	switch instrument := h.Word("INSTRUMENT"); {
 	case l.order != "":
@@ -135,7 +135,7 @@ func (h *header) levels(width int, s format.Settings) []float32 {
 	return levels
 }
 
-func (l layout) format(hz float64, levels []float32) kernels.Format {
+func (l axes) format(hz float64, levels []float32) kernels.Format {
 	k := &kernels.Packing{Step: l.stepBits(), Imag: l.bits, Levels: levels}
 	if l.run > 1 {
 		k.Step, k.Run, k.RunStep = l.stride("T"), l.run, l.run*l.stepBits()
