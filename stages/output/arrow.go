@@ -22,17 +22,21 @@ type arrowWriter struct {
 
 // Arrow starts an Arrow IPC stream, replacing any other. Its geometry goes beside it, where that is known.
 func (f VisibilityFiles) Arrow() (VisibilitySink, error) {
-	name, o := visibilitiesStem+".arrows", f.Observation
-	writer, err := arrowvis.Create(filepath.Join(f.Dir, name), arrowHeader(o))
-	if err != nil {
-		return VisibilitySink{}, err
+	o := f.Observation
+	w := &arrowWriter{files: f, described: f.Array(0).Located && KnowsFrequencies(o)}
+	if !f.Resume {
+		var err error
+		if w.writer, err = arrowvis.Create(f.arrowPath(), arrowHeader(o)); err != nil {
+			return VisibilitySink{}, err
+		}
 	}
-	w := &arrowWriter{files: f, writer: writer, described: f.Array(0).Located && KnowsFrequencies(o)}
 	for _, subband := range o.Subbands {
 		w.frequenciesHz = append(w.frequenciesHz, subband.CentreHz)
 	}
-	return VisibilitySink{Name: name, Format: "arrow", Writer: w}, nil
+	return VisibilitySink{Name: filepath.Base(f.arrowPath()), Format: "arrow", Writer: w}, nil
 }
+
+func (f VisibilityFiles) arrowPath() string { return filepath.Join(f.Dir, visibilitiesStem+".arrows") }
 
 func arrowHeader(o *stages.Observation) arrowvis.Header {
 	return arrowvis.Header{

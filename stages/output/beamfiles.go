@@ -21,6 +21,7 @@ type beamFormat struct {
 	descriptors int // that a writer has open at most
 	check       func(beam.Header) (heapBytes int64, err error)
 	create      func(string, beam.Header) (beam.Writer, error)
+	resume      func(string, beam.Header, []byte) (beam.Writer, error)
 }
 
 // BeamFiles stores an observation's beams in a folder, which must exist by the first write.
@@ -41,11 +42,11 @@ func (b BeamFiles) format(name string) beamFormat {
 		if b.Bits == 8 {
 			descriptors += 2 // its scale, and the samples that await it
 		}
-		return beamFormat{".fil", b.Bits, descriptors, sigproc.Check, sigproc.Create}
+		return beamFormat{".fil", b.Bits, descriptors, sigproc.Check, sigproc.Create, sigproc.Resume}
 	case "dada":
-		return beamFormat{".dada", 32, 2, dada.Check, dada.Create}
+		return beamFormat{".dada", 32, 2, dada.Check, dada.Create, dada.Resume}
 	default:
-		return beamFormat{".arrows", 32, 1, arrowbeam.Check, arrowbeam.Create}
+		return beamFormat{".arrows", 32, 1, arrowbeam.Check, arrowbeam.Create, arrowbeam.Resume}
 	}
 }
 
@@ -125,6 +126,9 @@ func (b BeamFiles) open(part BeamPart, name string) (beam.Writer, error) {
 	format := b.format(name)
 	h := b.header(part, format)
 	path := filepath.Join(b.Dir, partName(h.Name, part.Number)+format.suffix)
+	if part.state != nil {
+		return format.resume(path, h, part.state)
+	}
 	file := &beamFile{unused: []string{path}}
 	if name != "arrow" {
 		file.unused = append(file.unused, beam.MaskPath(path), sigproc.ScalePath(path))

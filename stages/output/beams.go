@@ -14,6 +14,8 @@ type BeamPart struct {
 	Number         int       // from 0; a part that took no chunk leaves its number to the next
 	Start          time.Time // the leading edge of its first sample
 	Scan           int
+
+	state []byte // of its writer, if it is to be resumed
 }
 
 // BeamSink is one output of all beams.
@@ -105,7 +107,7 @@ func (s *beamStore) append(t *track, j *joiner) error {
 	fresh := t.writer == nil
 	if fresh {
 		start := s.observation.Rate.Time(j.origin + j.first*int64(j.plan.Beamformer.SampleLength()))
-		writer, err := s.open(BeamPart{t.pointing, t.index, t.parts, start, j.scan})
+		writer, err := s.open(BeamPart{Pointing: t.pointing, Beam: t.index, Number: t.parts, Start: start, Scan: j.scan})
 		if err != nil {
 			return err
 		}

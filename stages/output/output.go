@@ -41,6 +41,9 @@ type Options struct {
 	// Beamed, if set, sees the beams of each block that has some weight, on the same terms.
 	Beamed func([]float32)
 
+	// Between, if set, is called when the sinks of a replay hold all before a time step, and an integration ends there.
+	Between func(step int64)
+
 	// Failed, if set, hears of the first error as it happens. Run goes on until its input is closed, so this is
 	// where to stop the stages upstream. In a live run, a sink that cannot write is no error.
 	Failed func(error)
@@ -193,8 +196,10 @@ func (s *Stage) take(p *stages.Product) {
 		return
 	}
 	s.flushBeams()
-	if o.Timeline.Integration(step+max(record.Steps, 1)) > o.Timeline.Integration(step) {
-		s.finish()
+	if next := step + max(record.Steps, 1); o.Timeline.Integration(next) > o.Timeline.Integration(step) {
+		if s.finish(); s.options.Between != nil {
+			s.options.Between(next)
+		}
 	}
 }
 

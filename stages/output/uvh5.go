@@ -57,6 +57,8 @@ type uvh5Writer struct {
 	parts  int          // that hold something
 	first  int64        // the file's first integration
 	growth int64        // the bytes that the latest integration took
+
+	integrations int // in the file
 }
 
 // UVH5 gives a sink for each pointing. It writes STEM.uvh5, STEM.0001.uvh5 and so on.
@@ -85,7 +87,7 @@ func (w *uvh5Writer) Write(in *Integration) (err error) {
 	}
 	fresh := w.writer == nil
 	if fresh {
-		w.pointing, w.first = w.files.geometry(in)[w.index], in.Index
+		w.pointing, w.first, w.integrations = w.files.geometry(in)[w.index], in.Index, 0
 		if w.writer, err = uvh5.Create(partName(w.stem, w.parts)+".uvh5", w.pointing.Header); err != nil {
 			return err
 		}
@@ -99,6 +101,7 @@ func (w *uvh5Writer) Write(in *Integration) (err error) {
 	if err = cmp.Or(err, w.writer.Checkpoint()); err != nil {
 		return cmp.Or(err, w.Close())
 	}
+	w.integrations++
 	if w.growth = w.writer.Bytes() - before; fresh {
 		w.parts++
 	}

@@ -31,6 +31,7 @@ type VisibilityFiles struct {
 	Array       func(scan int) *array.Array // as for BeamFiles
 	Span        time.Duration               // the most that the observation can last
 	Rotation    Rotation                    // of UVH5
+	Resume      bool                        // the files are there, and Stage.Restore will open them
 }
 
 // visibilitiesStem begins the name of each file.

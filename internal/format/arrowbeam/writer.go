@@ -5,6 +5,7 @@ import (
 
 	"github.com/skyledger/skyledger/internal/format/arrowstream"
 	"github.com/skyledger/skyledger/internal/format/beam"
+	"github.com/skyledger/skyledger/internal/format/resume"
 )
 
 const (
@@ -48,17 +49,32 @@ func Check(h beam.Header) (heapBytes int64, err error) {
 }
 
 // Create starts a file, replacing any other. It can be read as soon as Create returns.
-func Create(path string, h beam.Header) (beam.Writer, error) {
+func Create(path string, h beam.Header) (beam.Writer, error) { return open(path, h, state{}) }
+
+type state struct{ Bytes, Next int64 }
+
+func (w *writer) State() []byte { return resume.Encode(state{w.stream.Bytes(), w.next}) }
+
+// Resume goes on with a file from a writer's state.
+func Resume(path string, h beam.Header, stored []byte) (beam.Writer, error) {
+	var s state
+	if err := resume.Decode(stored, &s); err != nil {
+		return nil, beam.Failed(path, err)
+	}
+	return open(path, h, s)
+}
+
+func open(path string, h beam.Header, s state) (beam.Writer, error) {
 	if err := h.Check(); err != nil {
 		return nil, beam.Failed(path, err)
 	}
-	stream, err := arrowstream.Create(path, format().Schema(h), bufferBytes)
+	stream, err := arrowstream.Resume(path, format().Schema(h), bufferBytes, s.Bytes)
 	if err != nil {
 		return nil, beam.Failed(path, err)
 	}
 	values, samples := batchShape(h)
 	return &writer{
-		header: h, path: path, stream: stream, dataEnds: []int32{0}, weightEnds: []int32{0},
+		header: h, path: path, stream: stream, next: s.Next, dataEnds: []int32{0}, weightEnds: []int32{0},
 		data: make([]float32, 0, values*samples), weights: make([]float32, 0, samples),
 		flagged: []int32{}, flaggedWeights: []float32{}, flaggedEnds: []int32{0}, flaggedWeightEnds: []int32{0},
 	}, nil

@@ -11,6 +11,8 @@ import (
 	"github.com/apache/arrow/go/v15/arrow/array"
 	"github.com/apache/arrow/go/v15/arrow/ipc"
 	"github.com/apache/arrow/go/v15/arrow/memory"
+
+	"github.com/skyledger/skyledger/internal/format/resume"
 )
 
 // endMarkerBytes is the size of the marker that closes a stream.
@@ -30,12 +32,33 @@ type Writer struct {
 
 // Create starts a file, replacing any other. A batch of up to bufferBytes goes out in one write.
 func Create(path string, schema *arrow.Schema, bufferBytes int) (*Writer, error) {
+	return Resume(path, schema, bufferBytes, 0)
+}
+
+// Resume goes on with a file from when it had a size, or with a size of 0 starts one.
+func Resume(path string, schema *arrow.Schema, bufferBytes int, size int64) (*Writer, error) {
 	// The library holds the schema back until the first batch, so take it from an empty stream.
 	var empty bytes.Buffer
 	if err := ipc.NewWriter(&empty, ipc.WithSchema(schema)).Close(); err != nil {
 		return nil, err
 	}
 	prefix := empty.Bytes()[:empty.Len()-endMarkerBytes]
+	file, err := open(path, prefix, size)
+	if err != nil {
+		return nil, err
+	}
+	w := &Writer{
+		Out: bufio.NewWriterSize(file, bufferBytes), file: file, schema: schema,
+		prefix: len(prefix), committed: cmp.Or(size, int64(len(prefix))),
+	}
+	w.restart()
+	return w, nil
+}
+
+func open(path string, prefix []byte, size int64) (*os.File, error) {
+	if size > 0 {
+		return resume.Open(path, size)
+	}
 	file, err := os.Create(path)
 	if err != nil {
 		return nil, err
@@ -43,13 +66,11 @@ func Create(path string, schema *arrow.Schema, bufferBytes int) (*Writer, error)
 	if _, err := file.Write(prefix); err != nil {
 		return nil, cmp.Or(err, file.Close())
 	}
-	w := &Writer{
-		Out: bufio.NewWriterSize(file, bufferBytes), file: file, schema: schema,
-		prefix: len(prefix), committed: int64(len(prefix)),
-	}
-	w.restart()
-	return w, nil
+	return file, nil
 }
+
+// Bytes is the size of the file, between writes.
+func (w *Writer) Bytes() int64 { return w.committed }
 
 func (w *Writer) restart() {
 	w.stream = ipc.NewWriter(&skipper{w.Out, w.prefix}, ipc.WithSchema(w.schema))

@@ -40,13 +40,19 @@ func (h Header) batchRows() int { return max(1, batchBytes/(4*(h.VisFloats()+h.W
 func (h Header) HeapBytes() int64 { return bufferBytes + 4*int64(h.batchRows()*h.WeightFloats()) }
 
 // Create starts a file, replacing any other. It can be read as soon as Create returns.
-func Create(path string, h Header) (*Writer, error) {
+func Create(path string, h Header) (*Writer, error) { return Resume(path, h, 0) }
+
+// Bytes is the size of the file.
+func (w *Writer) Bytes() int64 { return w.stream.Bytes() }
+
+// Resume goes on with a file from when it had a size, or with a size of 0 starts one.
+func Resume(path string, h Header, size int64) (*Writer, error) {
 	if err := h.validate(); err != nil {
 		return nil, fmt.Errorf("cannot write %s: %w", path, err)
 	}
 	w := &Writer{header: h, path: path, weights: make([]float32, h.batchRows()*h.WeightFloats())}
 	var err error
-	if w.stream, err = arrowstream.Create(path, format().Schema(h), bufferBytes); err != nil {
+	if w.stream, err = arrowstream.Resume(path, format().Schema(h), bufferBytes, size); err != nil {
 		return nil, w.failed(err)
 	}
 	return w, nil

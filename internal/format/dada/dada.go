@@ -101,23 +101,32 @@ func encodeHeader(h beam.Header, g beam.Grid) (header []byte, sizeAt int64) {
 	return append(header, make([]byte, headerBytes-len(header))...), sizeAt
 }
 
-// Create starts a file and its mask, replacing any others.
-func Create(path string, h beam.Header) (beam.Writer, error) {
+func newWriter(h beam.Header) (w *writer, prefix []byte, err error) {
 	g, err := layout(h)
 	if err != nil {
-		return nil, beam.Failed(path, err)
+		return nil, nil, err
 	}
 	values := g.Channels * h.Components()
 	prefix, sizeAt := encodeHeader(h, g)
-	w := &writer{header: h, grid: g, sizeAt: sizeAt, rows: make([]float32, values*beam.BlockSamples(values))}
-	if w.file, w.mask, err = beam.CreateMasked(path, prefix, h, g); err != nil {
+	return &writer{header: h, grid: g, sizeAt: sizeAt, rows: make([]float32, values*beam.BlockSamples(values))}, prefix, nil
+}
+
+// Create starts a file and its mask, replacing any others.
+func Create(path string, h beam.Header) (beam.Writer, error) {
+	w, prefix, err := newWriter(h)
+	if err != nil {
+		return nil, beam.Failed(path, err)
+	}
+	if w.file, w.mask, err = beam.CreateMasked(path, prefix, h, w.grid); err != nil {
 		return nil, err
 	}
 	return w, nil
 }
 
+func (w *writer) dataBytes() int64 { return 4 * int64(w.grid.Channels*w.header.Components()) * w.next }
+
 func (w *writer) Write(c beam.Chunk) error {
-	size := headerBytes + 4*int64(w.grid.Channels*w.header.Components())*w.next
+	size := headerBytes + w.dataBytes()
 	err := w.write(c)
 	if err != nil {
 		err = cmp.Or(err, w.file.Truncate(size))
@@ -144,7 +153,12 @@ func (w *writer) write(c beam.Chunk) error {
 		}
 	}
 	w.next += int64(c.Samples)
-	_, err := w.file.WriteAt(fmt.Appendf(nil, sizeFormat, 4*int64(values)*w.next), w.sizeAt)
+	return w.stateSize()
+}
+
+// stateSize makes FILE_SIZE that of the samples so far.
+func (w *writer) stateSize() error {
+	_, err := w.file.WriteAt(fmt.Appendf(nil, sizeFormat, w.dataBytes()), w.sizeAt)
 	return err
 }
 

@@ -107,7 +107,7 @@ func (h *Header) digits(key string) int {
 
 // Band names the keys that describe a band of equal channels.
 type Band struct {
-	Centre, Width, Interval string // in MHz, MHz, and Unit
+	Centre, Width, Interval string  // in MHz, MHz, and Unit
 	Unit                    float64 // of Interval, in seconds
 	Channels                int
 	Real                    bool

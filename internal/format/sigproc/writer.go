@@ -73,15 +73,14 @@ func Check(h beam.Header) (heapBytes int64, err error) {
 	return int64(bytes) + beam.MaskHeapBytes(g), nil
 }
 
-// Create starts a file and its companions, replacing any others.
-func Create(path string, h beam.Header) (beam.Writer, error) {
+func newWriter(h beam.Header) (*writer, beam.Grid, error) {
 	g, err := layout(h)
 	if err != nil {
-		return nil, beam.Failed(path, err)
+		return nil, g, err
 	}
-	values, prefix := g.Channels*h.Components(), encodeHeader(h, g)
+	values := g.Channels * h.Components()
 	w := &writer{
-		header: h, channels: g.Channels, dataAt: int64(len(prefix)),
+		header: h, channels: g.Channels, dataAt: int64(len(encodeHeader(h, g))),
 		warm:     int64(min(max(1/h.SampleSeconds, minWarmSamples), maxWarmSamples)),
 		memory:   int64(min(max(memorySeconds/h.SampleSeconds, minMemorySamples), math.MaxInt32)),
 		subbands: make([]subband, len(h.SubbandCentresHz)),
@@ -96,11 +95,26 @@ func Create(path string, h beam.Header) (beam.Writer, error) {
 			w.subbands[i].missed = make([]int64, h.Channels)
 		}
 	}
-	if w.file, w.mask, err = beam.CreateMasked(path, prefix, h, g); err != nil {
+	return w, g, nil
+}
+
+// Create starts a file and its companions, replacing any others.
+func Create(path string, h beam.Header) (beam.Writer, error) {
+	w, g, err := newWriter(h)
+	if err != nil {
+		return nil, beam.Failed(path, err)
+	}
+	if w.file, w.mask, err = beam.CreateMasked(path, encodeHeader(h, g), h, g); err != nil {
 		return nil, err
 	}
-	if h.Bits == 8 {
-		w.eight = newQuantiser(path, h, g, w.firstLevel, len(w.rows))
+	return w.withScale(path, g, nil)
+}
+
+// withScale completes a writer whose files are open, with the scales that are fixed so far.
+func (w *writer) withScale(path string, g beam.Grid, scale []float32) (beam.Writer, error) {
+	if w.header.Bits == 8 {
+		w.eight = newQuantiser(path, w.header, g, w.firstLevel, len(w.rows))
+		copy(w.eight.scale, scale)
 		if err := w.eight.save(); err != nil {
 			return nil, beam.Failed(path, cmp.Or(err, w.mask.Close(), w.file.Close()))
 		}
