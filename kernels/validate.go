@@ -9,12 +9,11 @@ import (
 
 // Validate reports the first thing in the plan that no backend could run.
 func (p *Plan) Validate() error {
-	if err := p.Format.validate(); err != nil {
-		return err
-	}
-	switch {
+	switch badFormat := p.Format.validate(); {
 	case p.Stations < 1 || p.Stations > MaxStations:
 		return fmt.Errorf("%d stations: the limit is 1 to %d", p.Stations, MaxStations)
+	case badFormat != nil:
+		return badFormat
 	case len(p.Lanes) == 0:
 		return errors.New("the plan has no lanes")
 	case p.MaxFrames < 1:

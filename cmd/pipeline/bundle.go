@@ -68,6 +68,7 @@ func replayBundle(c *cobra.Command, paths []string, sets settings, o engine.Opti
 	hash := sha256.New()
 	hash.Write(shm.Bytes(b.Block.Visibilities))
 	hash.Write(shm.Bytes(b.Block.Beams))
+	hash.Write(b.Block.Flags)
 	sayf(w, "SHA-256", "%x", hash.Sum(nil))
 	if o.Out != "" {
 		if err := saveResults(w, o, h.Plan, &b.Block); err != nil {
@@ -114,13 +115,10 @@ func compareSums(w io.Writer, info kernels.Info, plan kernels.Plan, block kernel
 		sayf(w, "Reference", "not compared: even one subband would take too long in float64")
 		return nil
 	}
-	first := lane
-	first.Slots = nil
-	for _, slots := range lane.Slots {
-		first.Slots = append(first.Slots, slots[:count])
-	}
 	plan.Lanes = slices.Clone(plan.Lanes)
-	plan.Lanes[block.Lane], block.Visibilities = first, block.Visibilities[:count*plan.VisibilityFloats()]
+	plan.Lanes[block.Lane] = firstSubbands(&plan, lane, count)
+	flags, _ := plan.FlagLengths(&block)
+	block.Visibilities, block.Flags = block.Visibilities[:count*plan.VisibilityFloats()], block.Flags[:flags]
 	tolerance := backends.CPUTolerance
 	if info.Backend == "cuda" {
 		tolerance = backends.CUDATolerance
@@ -134,15 +132,28 @@ func compareSums(w io.Writer, info kernels.Info, plan kernels.Plan, block kernel
 	return nil
 }
 
+// firstSubbands cuts the tables that count a lane's subbands. The others may stay longer.
+func firstSubbands(plan *kernels.Plan, lane kernels.Lane, count int) kernels.Lane {
+	if plan.Format.Packing != nil {
+		lane.CentresHz = lane.CentresHz[:count]
+	}
+	lane.Slots = slices.Clone(lane.Slots)
+	for station, slots := range lane.Slots {
+		lane.Slots[station] = slots[:count]
+	}
+	return lane
+}
+
 func saveResults(w io.Writer, o engine.Options, plan *kernels.Plan, block *kernels.Block) error {
 	for _, array := range []struct {
 		suffix, kind, shape string
-		values              []float32
+		values              []byte
 	}{
 		{"", "<c8", fmt.Sprintf("%d, %d, %d, %d", plan.Lanes[block.Lane].Subbands(), plan.Baselines(),
-			plan.Correlator.Channels, plan.Format.Pols*plan.Format.Pols), block.Visibilities},
+			plan.Correlator.Channels, plan.Format.Pols*plan.Format.Pols), shm.Bytes(block.Visibilities)},
 		// Flat, since subbands may differ in their number of beams.
-		{"-beams", "<f4", fmt.Sprintf("%d,", len(block.Beams)), block.Beams},
+		{"-beams", "<f4", fmt.Sprintf("%d,", len(block.Beams)), shm.Bytes(block.Beams)},
+		{"-flags", "|u1", fmt.Sprintf("%d,", len(block.Flags)), block.Flags},
 	} {
 		if len(array.values) == 0 {
 			continue
@@ -157,7 +168,7 @@ func saveResults(w io.Writer, o engine.Options, plan *kernels.Plan, block *kerne
 }
 
 // saveArray writes version 1.0 of NumPy's format.
-func saveArray(path string, overwrite bool, kind, shape string, values []float32) error {
+func saveArray(path string, overwrite bool, kind, shape string, values []byte) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
 		return fmt.Errorf("cannot make the output folder: %w", err)
 	}
@@ -175,7 +186,7 @@ func saveArray(path string, overwrite bool, kind, shape string, values []float32
 	text := fmt.Sprintf("{'descr': '%s', 'fortran_order': False, 'shape': (%s)}", kind, shape)
 	header := binary.LittleEndian.AppendUint16([]byte("\x93NUMPY\x01\x00"), textBytes)
 	if _, err = file.Write(fmt.Appendf(header, "%-*s\n", textBytes-1, text)); err == nil {
-		_, err = file.Write(shm.Bytes(values))
+		_, err = file.Write(values)
 	}
 	return errors.Join(err, file.Close())
 }

@@ -8,7 +8,11 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/skyledger/skyledger/flagging"
+	"github.com/skyledger/skyledger/internal/bundle"
+	"github.com/skyledger/skyledger/internal/randomblock"
 	"github.com/skyledger/skyledger/internal/testenv"
+	"github.com/skyledger/skyledger/kernels"
 )
 
 // failedTwice replays noise in which each integration is one block of 8 spectra, and block 3 meets two faults.
@@ -44,6 +48,31 @@ func TestABundleRunsAgainAndSaysHowThatWent(t *testing.T) {
 		stdout, stderr, code := pipeline(t, append([]string{"replay", "--backend=cpu"}, c.args...)...)
 		if code != c.code || !strings.Contains(stdout+stderr, c.want) {
 			t.Errorf("%v: exit code %d, want %d and %q in\n%s%s", c.args, code, c.code, c.want, stdout, stderr)
+		}
+	}
+}
+
+func TestABundleOfPackedFramesWithFlaggingRunsAgain(t *testing.T) {
+	plan, err := randomblock.Plan(randomblock.Shape{
+		Stations: 3, Channels: 8, Spectra: 40, Bits: 32, FrameSamples: 25, Real: true, Inverted: true, Subbands: []int{2},
+		Cells: 2, Kurtosis: 16, Blanked: true,
+		Beamformer: randomblock.BeamShape{Channels: 2, Samples: 20, Beams: []kernels.Beams{{Coherent: 1}}},
+	}, 1)
+	if err != nil {
+		t.Fatal(err)
+	}
+	dir := t.TempDir()
+	block := randomblock.Block(plan, randomblock.Options{Signal: randomblock.Interference, OddOrigin: true}, randomblock.Heap)
+	(&bundle.Store{Dir: dir, LimitBytes: 1e6, Plan: plan}).Save(block, kernels.Info{}, flagging.Fault{})
+	text, _ := mustPipeline(t, "replay", filepath.Join(dir, "block-0.bundle"), "--backend=cpu", "--out", dir)
+	got := contentOf(t, filepath.Join(dir, "block-0-flags.npy"))[128:]
+	want, doubtful := kernels.ReferenceFlags(plan, block)
+	if !strings.Contains(text, "of float64 in 2 of 2 subbands") || len(got) != len(want) {
+		t.Fatalf("%d flags, want %d:\n%s", len(got), len(want), text)
+	}
+	for i := range want {
+		if got[i] != want[i] && !doubtful[i] {
+			t.Errorf("flag %d is %d", i, got[i])
 		}
 	}
 }

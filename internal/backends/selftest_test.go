@@ -2,6 +2,7 @@ package backends
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -71,6 +72,82 @@ func TestSelfTestCatchesFaultsInDelaysCalibrationAndBeams(t *testing.T) {
 	} {
 		d.Device = &processor{process: &process{}}
 		if err := SelfTest(d, selfTestPlan(t, 0, "IQUV"), CPUTolerance); !strings.Contains(fmt.Sprint(err), "wrong answer") {
+			t.Errorf("%s: got %v", name, err)
+		}
+	}
+}
+
+// recorder is a sound device that keeps the plans that it is given.
+type recorder struct {
+	worker.Device
+	plans []*kernels.Plan
+}
+
+func (r *recorder) Open(plan *kernels.Plan, batch int) (kernels.Backend, error) {
+	r.plans = append(r.plans, plan)
+	return r.Device.Open(plan, batch)
+}
+
+func tried(t *testing.T, s randomblock.Shape) (plan *kernels.Plan, small []*kernels.Plan) {
+	t.Helper()
+	plan, err := randomblock.Plan(s, 2)
+	d := &recorder{Device: &processor{process: &process{}}}
+	if err == nil {
+		err = SelfTest(d, plan, CPUTolerance)
+	}
+	if err != nil {
+		t.Fatalf("%+v: %v", s, err)
+	}
+	return plan, d.plans
+}
+
+func TestSelfTestTriesAllThatKernelsAreChosenByAtOnce(t *testing.T) {
+	plan, small := tried(t, randomblock.Shape{Stations: 76, Channels: 64, Spectra: 768, Cells: 2,
+		Beamformer: randomblock.BeamShape{Channels: 16, Samples: 192, Average: 16, Stations: 48,
+			Stokes: kernels.StokesIQUV, Beams: []kernels.Beams{{Coherent: 127}}}})
+	choice := func(p *kernels.Plan) string {
+		f := p.Beamformer
+		return fmt.Sprint(p.Format, p.Stations, p.Correlator.Channels, p.Correlator.Taps,
+			f.Bank.Channels, f.Bank.Taps, f.Stokes, f.Average, len(f.Stations), f.Beams)
+	}
+	if got, want := choice(small[len(small)-1]), choice(plan); got != want {
+		t.Errorf("tried %s for a plan of %s", got, want)
+	}
+}
+
+func TestSelfTestKeepsThePackingAndTheFlaggingInLittleMemory(t *testing.T) {
+	for i := range 2 * len(randomblock.Orders()) {
+		plan, small := tried(t, randomblock.Shape{
+			Stations: 1 + i%4, Channels: 1 << (i % 5), Spectra: 50, Bits: []int{1, 2, 5, 8, 32}[i%5], Pols: 2 - i%3/2,
+			FrameSamples: []int{1000, 1000, 1000, 1 << 19}[i%4], Order: randomblock.Orders()[i/2], Real: i%2 == 0,
+			Inverted: true, Subbands: []int{5}, Cells: 2, Kurtosis: 64, Blanked: true,
+			Beamformer: randomblock.BeamShape{Channels: 4, Samples: 9, Beams: []kernels.Beams{{Coherent: 2, FlysEye: true}}},
+		})
+		for _, p := range small {
+			got, want := p.Format.Packing, plan.Format.Packing
+			if got.Step != want.Step || got.Run != want.Run || !slices.Equal(got.Levels, want.Levels) ||
+				p.Format.Real != plan.Format.Real || p.Kurtosis == nil || len(p.Lanes[0].Inverted) == 0 ||
+				i%4 < 3 && (p.Format.FrameSamples != 1000 || got.Imag != want.Imag && !p.Format.Real) ||
+				randomblock.Bytes(p, 0) > 20<<20 {
+				t.Errorf("case %d: tried %+v in %d bytes, for %+v", i, p.Format, randomblock.Bytes(p, 0), plan.Format)
+			}
+		}
+	}
+}
+
+func TestSelfTestCatchesFaultsInSidebandsAndFlags(t *testing.T) {
+	plan, err := randomblock.Plan(randomblock.Shape{
+		Stations: 9, Channels: 16, Spectra: 200, Bits: 2, Real: true, Inverted: true, Kurtosis: 64}, 1)
+	if err != nil {
+		t.Fatal(err)
+	}
+	sound := func(*kernels.Block) {}
+	for name, d := range map[string]*forgetful{
+		"no origin": {before: func(b *kernels.Block) { b.OddOrigin = false }, after: sound},
+		"no flags":  {before: sound, after: func(b *kernels.Block) { clear(b.Flags) }},
+	} {
+		d.Device = &processor{process: &process{}}
+		if err := SelfTest(d, plan, CPUTolerance); !strings.Contains(fmt.Sprint(err), "wrong answer") {
 			t.Errorf("%s: got %v", name, err)
 		}
 	}

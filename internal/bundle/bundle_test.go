@@ -82,6 +82,25 @@ func TestASavedBlockGivesTheSameSums(t *testing.T) {
 	}
 }
 
+// The file was written before plans had packings or flagging.
+func TestTheFirstReleasesBundleOpensAndIsWrittenAlike(t *testing.T) {
+	file, err := os.ReadFile("testdata/first-release.bundle")
+	if err != nil {
+		t.Fatal(err)
+	}
+	h, got, err := read(file)
+	if err != nil {
+		t.Fatal(err)
+	}
+	const want = 0.0004540144194153288 // as that release computed it
+	if sums := kernels.Reference(h.Plan, got); math.Abs(real(sums[len(sums)-1])/want-1) > 1e-12 {
+		t.Errorf("its last sum is %v, want %v", sums[len(sums)-1], want)
+	}
+	if start, err := h.encode(got); err != nil || !bytes.HasPrefix(file, start) {
+		t.Errorf("its header changed, so that release would refuse it: %v\n%s", err, start)
+	}
+}
+
 // This fails if a plan or a block gains a field that JSON cannot carry, such as a complex or an unexported one.
 func TestEveryFieldOfAPlanAndABlockIsCarried(t *testing.T) {
 	var visit func(path string, kind reflect.Type)

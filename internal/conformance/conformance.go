@@ -48,6 +48,7 @@ func Run(t *testing.T, b Backend) {
 	t.Run("BeamsOfFaintAndFullScaleInput", b.beamLevels)
 	t.Run("PackedInAnyWidth", b.packedWidths)
 	t.Run("PackedInAnyOrder", b.packedOrders)
+	t.Run("PackedInLongRuns", b.packedRuns)
 	t.Run("PackedRealInEveryCountOfChannels", b.realChannels)
 	t.Run("PackedMixedSidebands", b.sidebands)
 	t.Run("PackedFaintAndFullScale", b.packedLevels)

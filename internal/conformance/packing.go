@@ -45,6 +45,24 @@ func (b Backend) packedOrders(t *testing.T) {
 	}
 }
 
+// packedRuns has runs longer than a tile of any backend, which end inside a frame and with it.
+func (b Backend) packedRuns(t *testing.T) {
+	for i, bits := range []int{1, 2, 4, 8} {
+		run, isReal, sample := 1500+i, i%2 == 0, bits<<(i%2)
+		layout := &randomblock.Layout{Starts: []int{bits, 2000 * sample}, Packing: kernels.Packing{
+			Step: sample, Imag: bits, Run: run, RunStep: 4000 * sample,
+		}}
+		for code := range 1 << bits {
+			layout.Packing.Levels = append(layout.Packing.Levels, float32(2*code+1-1<<bits))
+		}
+		s := shape{
+			Stations: 2, Channels: 16, Taps: 2, Spectra: 400, Bits: bits, Pols: 2, FrameSamples: 2*run + 700*(i/2),
+			Layout: layout, Real: isReal,
+		}
+		b.agrees(t, formatName(s), s, options{First: late})
+	}
+}
+
 func (b Backend) realChannels(t *testing.T) {
 	for i, channels := 0, 1; channels <= kernels.MaxChannels; i, channels = i+1, 2*channels {
 		for _, taps := range []int{1, 16} {

@@ -1,6 +1,7 @@
 package randomblock
 
 import (
+	"cmp"
 	"math/bits"
 	"math/rand/v2"
 	"slices"
@@ -106,4 +107,23 @@ func (l *Layout) pack(lane *kernels.Lane, f kernels.Format) {
 		lane.Starts = append(lane.Starts, starts)
 	}
 	lane.FrameBytes, lane.FrameSlots, lane.Slots = ceilDiv(lane.FrameSlots, subbands)*(to-from)/8, 0, nil
+}
+
+// LayoutOf is how a plan packs its first subband, in frames of no more samples than its own. Parts and polarisations
+// that lie far apart are brought together, with their alignment kept.
+func LayoutOf(p *kernels.Plan, frameSamples int) *Layout {
+	const alignment = 128
+	f, starts := p.Format, p.Lanes[0].Starts[0]
+	l := &Layout{Packing: *f.Packing, Starts: []int{starts[0]}}
+	near := func(distance int) int {
+		from, to := l.Extent(f)
+		far := max(max(distance, -distance)-(to-from), 0) / alignment * alignment
+		return distance - cmp.Compare(distance, 0)*far
+	}
+	f.FrameSamples, l.Packing.Imag = frameSamples, 0
+	l.Packing.Imag = near(f.Packing.Imag)
+	if f.Pols == 2 {
+		l.Starts = append(l.Starts, starts[0]+near(starts[1]-starts[0]))
+	}
+	return l
 }

@@ -79,3 +79,22 @@ func BenchmarkBlock(b *testing.B) {
 		})
 	}
 }
+
+// BenchmarkFormats counts the values of all inputs: two for a complex sample, and one for a real one.
+func BenchmarkFormats(b *testing.B) {
+	for _, shape := range []randomblock.Shape{
+		{Bits: 8}, {Bits: 8, Kurtosis: 256}, {Bits: 8, Order: randomblock.Plain}, {Bits: 32, Order: randomblock.Plain},
+		{Bits: 2, Order: randomblock.Words, Real: true}, {Bits: 2, Order: randomblock.TimeMajor, Real: true},
+	} {
+		shape.Stations, shape.Channels, shape.Spectra = 8, 64, 768
+		if shape.Order != "" {
+			shape.FrameSamples = 4000
+		}
+		b.Run(fmt.Sprintf("bits=%d,order=%s,real=%t,kurtosis=%d", shape.Bits, shape.Order, shape.Real, shape.Kurtosis), func(b *testing.B) {
+			benchmark(b, shape, "Mvalues/s", func(cpu *backend, block *kernels.Block) float64 {
+				process(b, cpu, block)
+				return float64(4*shape.Stations*shape.Spectra*shape.Channels) / 1e6
+			})
+		})
+	}
+}

@@ -111,6 +111,9 @@ func threadCountDoesNotChangeABit(t *testing.T, path path) {
 		{Stations: 2, Pols: 1, Subbands: []int{5}, Cells: 4, Pointings: 2, Interleaved: true,
 			Beamformer: randomblock.BeamShape{Channels: 1, Samples: 2, Average: foldTiles*maxTileSpectra + 3,
 				Beams: []kernels.Beams{{}, everyKind(1)}}},
+		{Stations: 3, Channels: 4, Taps: 2, Spectra: 2 * taskTiles * maxTileSpectra, Bits: 2, Order: randomblock.Words,
+			FrameSamples: 3 * tableSteps, Real: true, Inverted: true, Subbands: []int{2}, Cells: 3, Kurtosis: 50, Blanked: true,
+			Beamformer: randomblock.BeamShape{Channels: 2, Taps: 2, Samples: 5, Average: 300, Beams: []kernels.Beams{everyKind(2)}}},
 	} {
 		plan := newPlan(t, shape)
 		block := randomblock.Block(plan, randomblock.Options{Flagged: true, Calibrated: shape.Cells > 0}, randomblock.Heap)
@@ -182,6 +185,7 @@ func TestHeapBytesIsWhatOpenKeeps(t *testing.T) {
 		{Stations: 76, Channels: 64, Spectra: 768, Subbands: []int{122}},
 		{Stations: 3, Channels: 4096, Spectra: 12},
 		{Stations: 300, Channels: 1, Spectra: 50_000, Subbands: []int{4}},
+		{Stations: 3, Channels: 1024, Spectra: 100, Bits: 2, Real: true, Kurtosis: 32},
 		{Stations: 48, Subbands: []int{4}, Cells: 2, Beamformer: randomblock.BeamShape{
 			Channels: 64, Samples: 2, Average: 10_000, Beams: []kernels.Beams{everyKind(500)}}},
 	} {
