@@ -132,7 +132,7 @@ class Benchmark:
         shape = {**REPLAY, "subbands": subbands}
         turns = []  # of seconds for each second of data
         for _ in range(self.turns):
-            run = self.bench("pipeline", duration=f"{seconds}s", **shape)
+            run = self.bench("pipeline", duration=f"{seconds}s", files=True, **shape)
             block = sum(self.kernels(spectra=REPLAY_SPECTRA, **shape).values())
             alone = block * SAMPLE_RATE_HZ / (REPLAY_SPECTRA * REPLAY["channels"])
             busy = run["cpu_seconds"] / len(os.sched_getaffinity(0))
