@@ -90,6 +90,9 @@ func statusLines(s *engine.LiveStatus) []string {
 		faults += count
 	}
 	row("backend", "%s; faults: %d", strings.TrimSpace(s.Backend+" "+s.Device), faults)
+	for _, card := range s.Cards {
+		row("card "+card.Name, "%s; %d blocks, faults: %d", card.State(), card.Blocks, card.Faults)
+	}
 	row("ring", "%d of %d held, margin %.1f s", s.RingHeld, s.RingDepth, s.MarginSeconds)
 	row("blocks", "%d done, %d empty, %d lost, %d skipped, %d retried", s.Blocks[flagging.Done],
 		s.Blocks[flagging.Empty], s.Blocks[flagging.Lost], s.Blocks[flagging.Skipped], s.Retried)

@@ -26,6 +26,7 @@ type Config struct {
 	Telescope     string        `key:"telescope"`
 	Backend       string        `key:"backend" default:"auto" oneof:"auto cuda cpu"`
 	Device        int           `key:"device" min:"0" max:"63"`
+	Devices       []string      `key:"devices" most:"64"`          // in place of Device: see Cards
 	Threads       int           `key:"threads" min:"0" max:"1024"` // of the CPU backend; 0: all cores
 	Retries       int           `key:"retries" default:"2" min:"0" max:"100"`
 	OnGPULoss     string        `key:"on_gpu_loss" default:"cpu" oneof:"cpu flag stop"`

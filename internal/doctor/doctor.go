@@ -22,6 +22,8 @@ type Report struct {
 	Host   Host   `json:"host"`
 	Driver Driver `json:"driver"`
 	Cards  []Card `json:"cards"`
+
+	Devices []int `json:"devices"` // the usable cards, as the config key takes them
 }
 
 // Problem is a failure. Its message ends with the remedy.
@@ -75,7 +77,7 @@ type Kernel struct {
 
 // Examine tests the CPU and every card, in this process. load is cuda.Open, or gives a stand-in.
 func Examine(load func() (*cuda.Driver, error)) *Report {
-	r := &Report{Host: Host{Threads: runtime.GOMAXPROCS(0)}, Cards: []Card{}}
+	r := &Report{Host: Host{Threads: runtime.GOMAXPROCS(0)}, Cards: []Card{}, Devices: []int{}}
 	r.Host.Problem = problem(r.Host.examine(load))
 	e := &examiner{}
 	devices, err := e.open(load, &r.Driver)
@@ -84,6 +86,9 @@ func Examine(load func() (*cuda.Driver, error)) *Report {
 	for _, d := range devices {
 		card := e.card(d)
 		r.Cards, r.OK = append(r.Cards, card), r.OK && card.Usable
+		if card.Usable {
+			r.Devices = append(r.Devices, card.Number)
+		}
 	}
 	return r
 }

@@ -70,3 +70,16 @@ func TestEachFailureComesWithItsRemedy(t *testing.T) {
 		}
 	}
 }
+
+func TestSeveralCardsComeWithTheirConfigKey(t *testing.T) {
+	r := Report{Devices: []int{0, 2}, Cards: []Card{{Name: "A", Usable: true}, {Number: 1, Name: "B"},
+		{Number: 2, Name: "A", Usable: true}}}
+	for _, model := range []string{"A", "B"} {
+		var text strings.Builder
+		r.Cards[2].Name = model
+		if err := r.WriteText(&text); err != nil || !strings.Contains(text.String(), "devices: [0, 2]") ||
+			strings.Contains(text.String(), "different models") != (model == "B") {
+			t.Errorf("%v: %s", err, &text)
+		}
+	}
+}

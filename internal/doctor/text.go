@@ -3,6 +3,8 @@ package doctor
 import (
 	"fmt"
 	"io"
+	"strconv"
+	"strings"
 	"text/tabwriter"
 )
 
@@ -29,6 +31,7 @@ func (r *Report) WriteText(w io.Writer) error {
 			}
 		}
 	}
+	r.writeDevices(t)
 	switch {
 	case r.OK && len(r.Cards) == 0:
 		fmt.Fprintln(t, "\nNo GPU was found. Every command works without one, more slowly, on the CPU backend.")
@@ -36,6 +39,24 @@ func (r *Report) WriteText(w io.Writer) error {
 		fmt.Fprintln(t, "\nReady to observe.")
 	}
 	return t.Flush()
+}
+
+// writeDevices says how to use the cards of a machine that has several.
+func (r *Report) writeDevices(w io.Writer) {
+	if len(r.Cards) < 2 || len(r.Devices) == 0 {
+		return
+	}
+	var numbers []string
+	models := map[string]bool{}
+	for _, c := range r.Cards {
+		if c.Usable {
+			numbers, models[c.Name] = append(numbers, strconv.Itoa(c.Number)), true
+		}
+	}
+	fmt.Fprintf(w, "\nTo use every usable card, put this in the config: devices: [%s]\n", strings.Join(numbers, ", "))
+	if len(models) > 1 {
+		fmt.Fprintln(w, "The cards are of different models, so the last bits of a result may depend on which one made it.")
+	}
 }
 
 func (p *Problem) or(well string) string {

@@ -36,7 +36,9 @@ func (l *Live) otherMode() *config.Config {
 		in.ClockMHz != mode.ClockMHz || in.Bits != mode.Bits {
 		return nil
 	}
-	if err := newPipeline(Options{Config: &cfg, Memory: l.available}, true).plan(); err != nil {
+	trial := newPipeline(Options{Config: &cfg, Memory: l.available}, true)
+	trial.devices = l.devices
+	if err := trial.plan(); err != nil {
 		l.log.Warn(fmt.Sprintf("cannot adopt the packets' mode, %v: %v", mode, err))
 		return nil
 	}

@@ -18,12 +18,15 @@ const (
 	// maxBlockSpectra bounds a sum on tensor cores, which round towards zero: at this length they lose 2e-4.
 	maxBlockSpectra = 1 << 16
 
-	// baseBytes covers the runtime, the ledger's queue and the driver in each worker.
+	// baseBytes covers the runtime, the ledger's queue and the driver in one card's workers.
 	baseBytes = 512 << 20
 
 	// To fit in memory, blocks are cut down to this fraction of block_duration and no further: shorter ones
 	// would save little and run slowly.
 	shortestBlock = 16
+
+	// A live run leaves this fraction of memory: it touches all of its ring, and cannot wait for the page cache.
+	liveReserve = 10
 
 	// By default a live ring holds a block's deadline, which on a card is about usualDeadline, and a cold start.
 	usualDeadline, coldStart = 2 * time.Second, 2 * time.Second
@@ -79,7 +82,7 @@ func (r *pipeline) fit(available int64) error {
 	var files int64
 	if r.live {
 		buffer = cmp.Or(cfg.Input.Buffer, cmp.Or(cfg.BlockDeadline, usualDeadline)+coldStart)
-		available -= available / 10 // a live run touches all of its ring, and cannot wait for the page cache
+		available -= available / liveReserve
 	} else {
 		files = ingest.HeapBytes(r.input.Options)
 		if !fixed && r.fitLong(longest, available, files) {
@@ -115,13 +118,18 @@ func (r *pipeline) fit(available int64) error {
 func (r *pipeline) fits(available, files int64) bool {
 	cfg, o, in, b := r.options.Config, r.observation, r.input.Options, &r.budget
 	workers := 2 * cpu.HeapBytes(&o.Plan, cpu.Options{Threads: cfg.Threads})
+	cards := 1 + r.moreCards
+	if cfg.Backend == "cpu" {
+		workers *= int64(cards)
+	}
 	*b = budget{ring: ingest.RingBytes(in), result: gpu.ResultBytes(&o.Plan),
-		private: baseBytes + files + workers + output.HeapBytes(o) + sinkBytes(cfg, o, r.array) + cellBytes(in),
-		buffer:  time.Duration(in.Depth) * blockLength(o)}
+		private: int64(cards)*baseBytes + files + workers + output.HeapBytes(o) + sinkBytes(cfg, o, r.array) +
+			cellBytes(in, cards),
+		buffer: time.Duration(in.Depth) * blockLength(o)}
 	if r.live {
 		b.ring, b.private = ingest.LiveRingBytes(r.input), b.private+ingest.LiveHeapBytes(r.input)+queueBytes(cfg, o, r.array)
 	}
-	for _, b.resultBuffers = range []int{gpu.ResultBuffers, 4, 2} {
+	for _, b.resultBuffers = range []int{gpu.ResultBuffers * cards, 4 * cards, 2 * cards, cards + 1} {
 		if b.total() <= available {
 			return true
 		}
@@ -130,12 +138,12 @@ func (r *pipeline) fits(available, files int64) bool {
 }
 
 // cellBytes is the delays of the steps in the pipeline, which lanes share, and the copies on their way to a worker.
-func cellBytes(in ingest.Options) int64 {
+func cellBytes(in ingest.Options, cards int) int64 {
 	model, ok := in.Observation.Delays.(*array.Model)
 	if !ok {
 		return 0
 	}
-	return model.CellBytes() * int64(in.Observation.Plan.MaxCells) * int64(in.Depth+2*gpu.ResultBuffers)
+	return model.CellBytes() * int64(in.Observation.Plan.MaxCells) * int64(in.Depth+2*gpu.ResultBuffers*cards)
 }
 
 func tooLong(p *kernels.Plan) bool {

@@ -21,11 +21,12 @@ import (
 
 // Needs is what an observation would take. Sizes on disk leave out headers, masks, the ledger and compression.
 type Needs struct {
-	Version  int  `json:"version"`
-	Live     bool `json:"live"`
-	Stations int  `json:"stations"`
-	Subbands int  `json:"subbands"`
-	Lanes    int  `json:"lanes"`
+	Version  int   `json:"version"`
+	Live     bool  `json:"live"`
+	Stations int   `json:"stations"`
+	Subbands int   `json:"subbands"`
+	Lanes    int   `json:"lanes"`
+	Devices  []int `json:"devices"`
 
 	BlockSeconds       float64 `json:"block_s"`
 	IntegrationSeconds float64 `json:"integration_s,omitempty"`
@@ -47,7 +48,7 @@ type Needs struct {
 }
 
 // Check validates a config as a run would if its first source is live, and otherwise as a replay would. It binds
-// nothing, starts nothing and writes nothing.
+// nothing and writes nothing, and starts a worker only to count the cards for devices: all.
 func Check(cfg *config.Config) (*Needs, error) {
 	n := &Needs{Version: 1, Live: isLive(cfg.Stations[0].Sources[0]), Warnings: []string{}}
 	core := zapcore.NewCore(zapcore.NewJSONEncoder(zapcore.EncoderConfig{}), zapcore.AddSync(io.Discard), zap.WarnLevel)
@@ -64,6 +65,7 @@ func Check(cfg *config.Config) (*Needs, error) {
 		return nil, err
 	}
 	o := r.observation
+	n.Devices = r.devices
 	n.Stations, n.Subbands, n.Lanes, n.budget = len(o.Stations), len(o.Subbands), len(o.Lanes), r.budget
 	n.BlockSeconds, n.DurationSeconds = blockLength(o).Seconds(), cfg.Duration.Seconds()
 	n.BufferSeconds, n.HostBytes, n.CardBytes = n.BlockSeconds*float64(r.input.Depth), r.budget.total(), r.cardBytes()
@@ -143,6 +145,9 @@ func (n *Needs) WriteText(w io.Writer) error {
 	}
 	row("Host memory", "%v", n.budget)
 	row("Card memory", "about %s or more for each worker", size(n.CardBytes))
+	if len(n.Devices) > 1 {
+		row("Cards", "%v", n.Devices)
+	}
 	row("Disk", "%s an hour", size(int64(n.HourBytes)))
 	if n.DurationSeconds > 0 {
 		row("", "%s in %g s", size(int64(n.DurationBytes)), n.DurationSeconds)

@@ -16,7 +16,7 @@ func (l *Live) gauges() monitor.Gauges {
 		Stations: make([]monitor.StationGauges, len(l.observation.Stations)),
 		RingHeld: min((l.capture.Held()+lanes-1)/lanes+in.Waiting, l.input.Depth), RingDepth: l.input.Depth,
 		Backend: worker.Info.Backend, Device: worker.Info.Device, Standby: worker.Standby,
-		NATSConnected: l.service.Connected()}
+		Cards: l.cardGauges(), NATSConnected: l.service.Connected()}
 	if g.Begun {
 		g.Lag = time.Since(in.DataTime)
 	}

@@ -66,6 +66,8 @@ type pipeline struct {
 	input       ingest.LiveOptions // a replay uses only its Options
 	available   int64              // bytes of memory
 	budget      budget
+	devices     []int
+	moreCards   int   // than one, that the budget is for
 	stepSpectra int64 // the longest block's, where another run has fixed that; otherwise 0
 
 	ring    []byte
@@ -120,7 +122,7 @@ func (r *pipeline) plan() error {
 			return err
 		}
 	}
-	return r.fit(r.available)
+	return r.fitCards(r.available)
 }
 
 // allocate plans the run, checks that it may have its folder, and maps its memory.
@@ -180,7 +182,7 @@ func (r *pipeline) startWorker(ctx context.Context, arena *shm.Arena) (err error
 		await = standbyPatience
 	}
 	r.gpu, err = gpu.Start(ctx, gpu.Options{Plan: plan, Arena: arena, Results: r.results, AwaitStandby: await,
-		Backend: cfg.Backend, Device: cfg.Device, Threads: cfg.Threads, Retries: cfg.Retries, OnLoss: cfg.OnGPULoss,
+		Backend: cfg.Backend, Devices: r.devices, Threads: cfg.Threads, Retries: cfg.Retries, OnLoss: cfg.OnGPULoss,
 		NoStandby: !cfg.Standby, Deadline: cfg.BlockDeadline, Drills: r.options.Drills, Save: save, Log: r.log})
 	return err
 }

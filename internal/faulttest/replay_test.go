@@ -20,6 +20,7 @@ import (
 	"github.com/skyledger/skyledger/internal/shm"
 	"github.com/skyledger/skyledger/internal/sim"
 	"github.com/skyledger/skyledger/kernels"
+	"github.com/skyledger/skyledger/stages/gpu"
 )
 
 // A block is 32 packets, which give 32 spectra of 16 channels, and an integration is two blocks.
@@ -38,8 +39,9 @@ type observation struct {
 
 type outcome struct {
 	*report.Report
-	rows []arrowvis.Row
-	info kernels.Info // of the first worker
+	rows  []arrowvis.Row
+	info  kernels.Info     // of the first worker
+	cards []gpu.CardStatus // at the end
 }
 
 // observe makes recordings, and checks at the end of the test that no process or descriptor is left.
@@ -105,16 +107,30 @@ func (o *observation) run(t *testing.T, c card, drills map[int64][]kernels.Drill
 // try returns the error of a replay that refuses to start. One that starts must finish and pass check.
 func (o *observation) try(t *testing.T, c card, drills map[int64][]kernels.Drill, sets ...string) (outcome, error) {
 	t.Helper()
-	text, err := json.Marshal(c)
-	if err != nil {
-		t.Fatal(err)
+	return o.tryCards(t, []card{c}, drills, sets...)
+}
+
+// tryCards takes the lowest free numbers for its cards. If there are several, sets may give devices too.
+func (o *observation) tryCards(t *testing.T, cards []card, drills map[int64][]kernels.Drill, sets ...string) (outcome, error) {
+	t.Helper()
+	var numbers config.IntList
+	for _, c := range cards {
+		text, err := json.Marshal(c)
+		if err != nil {
+			t.Fatal(err)
+		}
+		number := 0
+		for !createNew(cardFile(number), text) {
+			number = (number + 1) % 64
+		}
+		defer os.Remove(cardFile(number))
+		numbers = append(numbers, number)
 	}
-	number := 0
-	for !createNew(cardFile(number), text) {
-		number = (number + 1) % 64
+	devices := fmt.Sprint("device=", numbers[0])
+	if len(cards) > 1 {
+		devices = "devices=" + numbers.String()
 	}
-	defer os.Remove(cardFile(number))
-	cfg, err := config.FromFiles(o.files, append([]string{"backend=cuda", fmt.Sprint("device=", number), "threads=1",
+	cfg, err := config.FromFiles(o.files, append([]string{"backend=cuda", devices, "threads=1",
 		"channels=16", "taps=4", "block_duration=2621.44us", "correlator.integration=5242.88us",
 		"input.reorder_window=1ms"}, sets...))
 	if err != nil {
@@ -129,6 +145,7 @@ func (o *observation) try(t *testing.T, c card, drills map[int64][]kernels.Drill
 	if err := replay.Run(t.Context()); err != nil || replay.Held() != 0 {
 		t.Fatalf("error %v, with %d buffers out", err, replay.Held())
 	}
+	result.cards = replay.Cards()
 	if result.Report, err = report.Load(dir); err != nil {
 		t.Fatal(err)
 	}

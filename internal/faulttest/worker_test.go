@@ -55,6 +55,16 @@ type card struct {
 	FreeBytes int
 	Exclusive string
 	BlockTime time.Duration
+
+	Dead    string // every call fails with Code while this file exists
+	DiesAt  int64  // a block of this number or more makes that file, unless this is 0
+	Revives bool   // the next worker to start removes it
+	Hurry   string // once this file exists, BlockTime is 0. A card that has revived makes it with its first block
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
 }
 
 const compilerLog = "ptxas fatal: Unsupported .version 9.9"
@@ -62,6 +72,9 @@ const compilerLog = "ptxas fatal: Unsupported .version 9.9"
 func (c card) fail(n int, call string) cuda.Result {
 	if c.Tally != "" {
 		_ = os.WriteFile(c.Tally, make([]byte, n), 0o600) // the test finds it missing
+	}
+	if exists(c.Dead) {
+		return c.Code
 	}
 	if n != c.Call && call != c.Named || c.Once != "" && !createNew(c.Once, nil) {
 		return cuda.Success
@@ -86,10 +99,16 @@ func opener() worker.Opener {
 		if setup.Backend != "cuda" {
 			return processor(setup, memory)
 		}
+		if setup.Census {
+			return backends.Opener(allCards)(setup, memory)
+		}
 		if fake == nil {
 			text, err := os.ReadFile(cardFile(setup.Device))
 			if err = cmp.Or(err, json.Unmarshal(text, &c)); err != nil {
 				return nil, err
+			}
+			if c.Revives {
+				_ = os.Rename(c.Dead, c.Dead+".revived") // it may be alive
 			}
 			fake = fakecuda.New(fakecuda.Options{FreeBytes: c.FreeBytes, ExclusiveLock: c.Exclusive, Fail: c.fail,
 				CompilerLog: compilerLog})
@@ -102,19 +121,36 @@ func opener() worker.Opener {
 		if err != nil {
 			return nil, err
 		}
-		d := twinCard{opened, c.BlockTime}
+		d := &twinCard{Card: opened}
 		if err := backends.SelfTest(d, setup.Plan, backends.CPUTolerance); err != nil {
 			_ = d.Close() // the first error is the cause
 			return nil, fmt.Errorf("in the self-test: %w", err)
 		}
+		d.script = c
 		return d, nil
 	}
+}
+
+// allCards is a driver that shows as many cards as have files.
+func allCards() (*cuda.Driver, error) {
+	fake := fakecuda.New(fakecuda.Options{})
+	return cuda.New(func(name string, args ...any) cuda.Result {
+		if name == "cuDeviceGet" {
+			args[1] = 0
+		}
+		result := fake.Call(name, args...)
+		if name == "cuDeviceGetCount" {
+			files, _ := os.ReadDir(os.Getenv(cardsVariable)) // the test finds too few
+			*args[0].(*int32) = int32(len(files))
+		}
+		return result
+	})
 }
 
 // twinCard is the real CUDA backend on the fake driver, with the CPU's results for each block that it confirms.
 type twinCard struct {
 	*device.Card
-	blockTime time.Duration
+	script card // empty during the self-test
 }
 
 func (c twinCard) Open(plan *kernels.Plan, maxBatch int) (kernels.Backend, error) {
@@ -123,18 +159,21 @@ func (c twinCard) Open(plan *kernels.Plan, maxBatch int) (kernels.Backend, error
 		return nil, err
 	}
 	onCPU, err := cpu.Open(plan, cpu.Options{Threads: 1})
-	return &twin{Backend: onCard, cpu: onCPU, blockTime: c.blockTime}, err
+	return &twin{Backend: onCard, cpu: onCPU, card: c.script}, err
 }
 
 type twin struct {
 	kernels.Backend
-	cpu       kernels.Backend
-	blockTime time.Duration
-	queue     []*kernels.Block
+	cpu   kernels.Backend
+	card  card
+	queue []*kernels.Block
 }
 
 func (t *twin) Submit(block *kernels.Block) error {
 	randomblock.Poison(block)
+	if c := t.card; c.DiesAt > 0 && block.Number >= c.DiesAt && createNew(c.Dead+".once", nil) {
+		createNew(c.Dead, nil)
+	}
 	t.queue = append(t.queue, block)
 	return t.Backend.Submit(block)
 }
@@ -143,7 +182,12 @@ func (t *twin) Wait() error {
 	if err := t.Backend.Wait(); err != nil {
 		return err
 	}
-	time.Sleep(t.blockTime)
+	if c := t.card; c.Revives && exists(c.Dead+".revived") {
+		createNew(c.Hurry, nil)
+	}
+	if !exists(t.card.Hurry) {
+		time.Sleep(t.card.BlockTime)
+	}
 	_, err := t.cpu.Trace(t.queue[0])
 	t.queue = t.queue[1:]
 	return err

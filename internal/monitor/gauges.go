@@ -18,9 +18,34 @@ type Gauges struct {
 
 	Backend string // such as cuda; empty while there is no worker
 	Device  string
-	Standby bool // a spare worker is ready
+	Standby bool         // a spare worker is ready
+	Cards   []CardGauges // empty unless there are several
 
 	NATSConnected bool
+}
+
+// CardGauges is the state of one of several cards.
+type CardGauges struct {
+	Name    string `json:"name"`   // unique in the run
+	Device  string `json:"device"` // empty while it has no worker
+	Kernels string `json:"kernels"`
+	Standby bool   `json:"standby"`
+	Aside   bool   `json:"aside"`
+	Blocks  int64  `json:"blocks"`
+	Faults  int64  `json:"faults"`
+}
+
+// State says in a few words what the card is doing.
+func (c CardGauges) State() string {
+	switch {
+	case c.Aside:
+		return "set aside"
+	case c.Device == "":
+		return "starting"
+	case c.Standby:
+		return "standby ready"
+	}
+	return "no standby"
 }
 
 // StationGauges counts what came from a station since the run began, over all its lanes.

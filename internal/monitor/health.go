@@ -125,6 +125,15 @@ func (m *Monitor) warnings(s *Status, now time.Time) []string {
 	if n := len(m.faults); n > 0 && now.Sub(m.faults[n-1].Time) < time.Minute {
 		say("The backend failed %v ago, with %q.", since(m.faults[n-1].Time, now), m.faults[n-1].Name)
 	}
+	var aside []string
+	for _, card := range s.Cards {
+		if card.Aside {
+			aside = append(aside, card.Name)
+		}
+	}
+	if len(aside) > 0 {
+		say("The run has set aside %d of its %d cards: %s.", len(aside), len(s.Cards), firstFew(aside))
+	}
 	if m.lastBackend != m.firstBackend {
 		say("The run began on the backend %q, and has fallen back to %q.", m.firstBackend, m.lastBackend)
 	}

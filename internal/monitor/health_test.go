@@ -122,6 +122,7 @@ func TestTroubleThatCostsNoOutputIsAWarning(t *testing.T) {
 		"3600 s behind":            func(r *rig) { r.gauges.Lag = time.Hour },
 		"60 s ahead of":            func(r *rig) { r.gauges.Lag = -time.Minute },
 		"NATS is not connected":    func(r *rig) { r.gauges.NATSConnected = false },
+		"1 of its 2 cards: 3.":     func(r *rig) { r.gauges.Cards = []CardGauges{{Name: "0"}, {Name: "3", Aside: true}} },
 		"holds 11 of 12 steps":     func(r *rig) { r.gauges.RingHeld = 11 },
 		"is nearly full":           func(r *rig) { r.gauges.Sinks = []SinkGauges{{Queued: 9, Capacity: 10}} },
 		`ago, with "WORKER_DIED".`: func(r *rig) { r.Fault(flagging.Fault{Time: time.Now(), Name: "WORKER_DIED"}) },

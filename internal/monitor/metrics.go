@@ -81,6 +81,20 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 	sendEach(out.counter("events_total", "Events in the ledger.", "kind"), s.Events)
 	out.stations(s.Stations)
 	out.sinks(s.Sinks)
+	out.cards(s.Cards)
+}
+
+func (out scrape) cards(cards []CardGauges) {
+	aside := out.gauge("card_aside", "1 if a card is set aside.", "card")
+	standby := out.gauge("card_standby_ready", "1 if a card has a spare worker ready.", "card")
+	blocks := out.counter("card_blocks_total", "Blocks that a card has done.", "card")
+	faults := out.counter("card_faults_total", "Failures of a card's workers.", "card")
+	for _, c := range cards {
+		aside(truth(c.Aside), c.Name)
+		standby(truth(c.Standby), c.Name)
+		blocks(float64(c.Blocks), c.Name)
+		faults(float64(c.Faults), c.Name)
+	}
 }
 
 func (out scrape) stations(stations []StationStatus) {

@@ -48,6 +48,7 @@ type Status struct {
 	NATSConnected bool   `json:"nats_connected"`
 
 	Totals
+	Cards    []CardGauges    `json:"cards"` // empty unless there are several
 	Stations []StationStatus `json:"stations"`
 	Sinks    []SinkGauges    `json:"sinks"`
 	Capped   []CappedBuffer  `json:"capped_buffers"` // the first few
@@ -120,7 +121,7 @@ func (m *Monitor) Status() Status {
 		Backend: g.Backend, Device: g.Device, Standby: g.Standby, NATSConnected: g.NATSConnected,
 		Totals: m.totals.clone(), Stations: make([]StationStatus, len(m.stations)), Sinks: list(g.Sinks),
 		Capped: list(g.Capped[:min(len(g.Capped), keptRecords)]), CappedCount: len(g.Capped),
-		RecentFaults: list(m.faults), RecentEvents: list(m.events),
+		RecentFaults: list(m.faults), RecentEvents: list(m.events), Cards: list(g.Cards),
 	}
 	for i, c := range m.stations {
 		station := StationStatus{

@@ -186,7 +186,9 @@ func TestARunStartsWithTheCardsThatCan(t *testing.T) {
 			if r.err == nil {
 				var kinds []string
 				for _, e := range r.events {
-					kinds = append(kinds, e.Kind)
+					if e.Kind != "card_work" {
+						kinds = append(kinds, e.Kind)
+					}
 				}
 				got = fmt.Sprint(slices.Sorted(slices.Values(kinds)), " on ", r.records[0].Backend)
 			}

@@ -34,7 +34,7 @@ type outage struct {
 
 func (j *journal) note(kind, message string) {
 	level := zap.WarnLevel
-	if kind == "backend" || kind == "no_gpu" || kind == "card_restored" {
+	if kind == "backend" || kind == "no_gpu" || kind == "card_restored" || kind == "card_work" {
 		level = zap.InfoLevel
 	}
 	j.log.Log(level, message)

@@ -96,6 +96,11 @@ func (s *Stage) Run(ctx context.Context, in <-chan *stages.Block, out chan<- *st
 		s.note("drill_unfired", fmt.Sprintf("the drill %s@%d did not fire: no backend ran that block, or not as often",
 			s.drills[number][0], number))
 	}
+	for _, c := range s.cards {
+		if c.name != "" {
+			s.note("card_work", c.about(fmt.Sprintf("blocks done: %d, faults: %d", c.blocks, c.faults)))
+		}
+	}
 	s.endOutage()
 	clear(s.unreaped)
 	return errors.Join(err, s.flush())

@@ -68,6 +68,8 @@ function showFacts(s) {
       s.data_time ? `${s.data_time.slice(0, 10)}; ${lag}` : ""],
     ["Samples lost", percent(lost, expected), `over ${s.stations.length} stations`],
     ["Backend", s.backend || "none", `${s.device ? `${s.device}; ` : ""}${s.standby ? "standby ready" : "no standby"}`],
+    ...s.cards.map((card) => [`Card ${card.name}`, card.aside ? "set aside" : card.device ? "in use" : "starting",
+      `${whole(card.blocks)} blocks, ${whole(card.faults)} faults`]),
     ["Faults", whole(sum(Object.values(s.faults))), `${s.outage_s.toFixed(1)} s of outage`],
     ["NATS", s.nats_connected ? "connected" : "not connected", ""],
   ].map(([name, value, note]) =>
