@@ -70,7 +70,8 @@ func (r *Run) checkBlock(b *Block) error {
 	}
 	expected := b.Samples * int64(len(r.Lanes[b.Lane]))
 	flagged := make([]int64, len(r.Stations))
-	for _, f := range b.Flags {
+	for i := range b.Flags {
+		f := &b.Flags[i]
 		if f.Station < 0 || f.Station >= len(r.Stations) {
 			return fmt.Errorf("it flags station %d of %d", f.Station, len(r.Stations))
 		}
@@ -79,8 +80,10 @@ func (r *Run) checkBlock(b *Block) error {
 				f.Samples, r.Stations[f.Station], f.Cause, left, expected)
 		}
 		flagged[f.Station] += f.Samples
-		if err := r.checkSubbands(b, &f); err != nil {
-			return err
+		if f.Subbands != nil {
+			if err := r.checkSubbands(b, f); err != nil {
+				return err
+			}
 		}
 	}
 	for _, p := range b.Packets {

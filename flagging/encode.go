@@ -10,6 +10,7 @@ import (
 	"github.com/apache/arrow/go/v15/arrow/array"
 	"github.com/apache/arrow/go/v15/arrow/ipc"
 	"github.com/apache/arrow/go/v15/arrow/memory"
+	"github.com/klauspost/compress/zstd"
 )
 
 // The kinds of record.
@@ -42,8 +43,9 @@ type row struct {
 	detail string
 	block  Block
 
-	packed  [][]byte // nil, or [flag]: its Subbands
+	packed  [][]byte // when written: nil, or [flag]: its Subbands
 	spreads []spread
+	index   int // when read: its place in its batch
 }
 
 // size is roughly the memory that a row takes, in bytes.
@@ -187,11 +189,17 @@ type encoder struct {
 	builder     *array.RecordBuilder
 	stream      *ipc.Writer
 	buffer      bytes.Buffer
+	zstd        *zstd.Encoder
 }
 
 func newEncoder(schema *arrow.Schema) (*encoder, error) {
-	e := &encoder{builder: array.NewRecordBuilder(memory.DefaultAllocator, schema)}
-	e.stream = ipc.NewWriter(&e.buffer, ipc.WithSchema(schema), ipc.WithZstd())
+	z, err := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1), zstd.WithEncoderCRC(false),
+		zstd.WithWindowSize(batchBytes))
+	if err != nil {
+		return nil, err
+	}
+	e := &encoder{zstd: z, builder: array.NewRecordBuilder(memory.DefaultAllocator, schema)}
+	e.stream = ipc.NewWriter(&e.buffer, ipc.WithSchema(schema))
 	// The stream gives its schema only ahead of a first batch, which is dropped here.
 	if err := e.write(nil); err != nil {
 		return nil, err
@@ -215,5 +223,5 @@ func (e *encoder) frame(rows []row, c class) ([]byte, error) {
 	if err := e.write(rows); err != nil {
 		return nil, err
 	}
-	return seal(e.buffer.Bytes(), c), nil
+	return seal(compress(e.buffer.Bytes(), e.zstd), c), nil
 }

@@ -33,6 +33,10 @@ type reader struct {
 	// total, if set, gets the totals of each sound and finished segment in place of its blocks.
 	total func(*Block, BlockCounts)
 
+	decoder decoder
+	current *row  // the block that is being sent
+	late    error // see noteLate
+
 	header   *header
 	lanes    []position
 	end      position // the furthest that any record says the run came
@@ -46,6 +50,9 @@ func (r *reader) send(record Record) {
 }
 
 func (r *reader) read(dir string) error {
+	if found, err := r.readParts(dir); found {
+		return err
+	}
 	indices, err := listSegments(dir)
 	if err != nil {
 		return fmt.Errorf("cannot read the ledger: %w", err)
@@ -171,9 +178,13 @@ func (r *reader) setHeader(text string) error {
 
 // batch passes on every row that it can, and returns the first problem.
 func (r *reader) batch(schema, data []byte, useTotals bool) error {
-	rows, first := decodeRows(schema, data)
+	rows, first := r.decoder.decode(schema, data)
 	for i := range rows {
+		r.late = nil
 		err := r.row(&rows[i], useTotals)
+		if err == nil {
+			err = r.late
+		}
 		if errors.Is(err, errForeign) {
 			return err
 		}
@@ -225,8 +236,10 @@ func (r *reader) block(in *row, useTotals bool) error {
 		return errors.New("the description of the run is lost")
 	}
 	b := &in.block
-	if err := r.header.unpackFlags(in); err != nil {
-		return err
+	if !r.decoder.lazy && b.Lane >= 0 && b.Lane < len(r.lanes) {
+		if err := errors.Join(r.decoder.ranges(in), r.decoder.subbands(in, len(r.header.Lanes[b.Lane]))); err != nil {
+			return err
+		}
 	}
 	if err := r.header.checkBlock(b); err != nil {
 		return err
@@ -246,6 +259,7 @@ func (r *reader) block(in *row, useTotals bool) error {
 		}
 		r.total(b, counts)
 	} else {
+		r.current = in
 		r.send(Record{Block: b})
 	}
 	r.lanes[b.Lane] = end

@@ -41,6 +41,7 @@ type Run struct {
 
 	FrequenciesHz  []float64 `json:"frequencies_hz,omitempty"`   // [subband]: its centre, if known
 	FalseAlarmRate float64   `json:"false_alarm_rate,omitempty"` // the share of noise that is expected to be flagged as RFI
+	RFICellSamples int64     `json:"rfi_cell_samples,omitempty"` // what one channel counts, flagged for one window
 }
 
 // Block is the one record of a block. Its sample counts are summed over the lane's subbands: each station is

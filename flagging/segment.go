@@ -93,7 +93,9 @@ func (s *segments) begin() error {
 	if _, err := f.Write(s.encoder.schemaFrame); err != nil {
 		return err
 	}
-	return s.write([]row{{kind: kindRun, detail: s.header}}, classNotes)
+	err = s.write([]row{{kind: kindRun, detail: s.header}}, classNotes)
+	s.bytes = 0 // so that no segment is full with its description alone
+	return err
 }
 
 // write appends rows in batches, each with one call, so that a reader or a kill seldom meets half of one.

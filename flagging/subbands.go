@@ -71,27 +71,7 @@ func unpack(counts []int64, packed []byte) error {
 	return nil
 }
 
-// unpackFlags fills in the Subbands of a row that was read.
-func (r *Run) unpackFlags(in *row) error {
-	b := &in.block
-	if b.Lane < 0 || b.Lane >= len(r.Lanes) {
-		return nil // checkBlock says so
-	}
-	for i, packed := range in.packed {
-		if len(packed) > 0 {
-			b.Flags[i].Subbands = make([]int64, len(r.Lanes[b.Lane]))
-			if err := unpack(b.Flags[i].Subbands, packed); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
 func (r *Run) checkSubbands(b *Block, f *Flag) error {
-	if f.Subbands == nil {
-		return nil
-	}
 	var sum int64
 	for _, n := range f.Subbands {
 		sum += n
