@@ -147,11 +147,11 @@ func TestALoopReadsAsItsFileDoes(t *testing.T) {
 // 8 channels they bring as many visibilities for each GB as 1 s of 64 channels does.
 func BenchmarkHost(b *testing.B) {
 	b.Setenv(flawVariable, "idle")
-	for _, way := range []string{StreamCopy, PlainCopy, "files"} {
+	for _, way := range []string{StreamCopy, PlainCopy} {
 		b.Run(way, func(b *testing.B) {
 			trial := trial{duration: time.Second, copying: way,
 				shape: Shape{Stations: 76, Subbands: 122, Channels: 8, Bits: 8, Delays: true},
-				Options: Options{Backend: "cpu", Files: way == "files",
+				Options: Options{Backend: "cpu",
 					Sets: []string{"correlator.integration=125ms", "queue_depth=2", "input.reorder_window=10ms"}}}
 			var gigabytes, seconds, processor float64
 			for b.Loop() {
