@@ -71,6 +71,8 @@ type Description struct {
 	Threads      []Thread
 	Masked       bool // frames may have Lost channels
 
+	BufferBytes int // that its reader holds at once, if that is more than a few frames
+
 	ClockMHz int      // of a LOFAR station; otherwise 0
 	Warnings []string // what a user should know of the headers
 }

@@ -9,6 +9,7 @@ import (
 	"math"
 	"time"
 
+	"github.com/skyledger/skyledger/internal/config"
 	"github.com/skyledger/skyledger/internal/format"
 	"github.com/skyledger/skyledger/internal/recording/timeguard"
 )
@@ -22,18 +23,21 @@ const (
 // TimeLayout is RFC 3339 with all nine digits.
 const TimeLayout = "2006-01-02T15:04:05.000000000Z07:00"
 
-// Inspect reads a whole recording, by the rules of a replay with the default limits.
-func Inspect(ctx context.Context, path string) (*Summary, error) {
-	f, err := Open(path)
+// Inspect reads a whole recording, by the rules of a replay.
+func Inspect(ctx context.Context, path string, in config.Input) (*Summary, error) {
+	f, err := OpenAny(path, SettingsOf(in))
 	if err != nil {
 		return nil, err
 	}
 	defer f.Close()
+	if f.Recording != nil {
+		return inspectFrames(ctx, f, path, in)
+	}
 	info := f.Info()
 	limits := timeguard.Limits{
 		Packet: int64(info.Format.FrameSamples),
-		Window: info.Rate.Count(DefaultReorderWindow),
-		MaxGap: info.Rate.Count(DefaultMaxGap),
+		Window: info.Rate.Count(in.ReorderWindow),
+		MaxGap: info.Rate.Count(in.MaxGap),
 	}
 	guard, t := timeguard.New(limits), newTally(info, limits)
 	for ctx.Err() == nil {
@@ -67,8 +71,31 @@ type tally struct {
 	first, end int64
 	seen       []int64   // a ring of the packets within the reorder window, each as its index/length + 1
 	energy     []float64 // [slot][polarisation]
+	codes      []int64
 
-	packets, good, damaged, wild, late, repeated, reordered, jumps int64
+	good int64 // packets
+	counts
+}
+
+// counts are of packets or frames.
+type counts struct {
+	packets, damaged, wild, strangers, late, repeated, reordered, jumps int64
+}
+
+// admit counts what a verdict holds against a packet, and reports whether its time can be used.
+func (c *counts) admit(v timeguard.Verdict) bool {
+	if v.Jump != 0 {
+		c.jumps++
+	}
+	switch v.Ruling {
+	case timeguard.Wild:
+		c.wild++
+	case timeguard.Late:
+		c.late++
+	default:
+		return true
+	}
+	return false
 }
 
 func newTally(info format.Info, limits timeguard.Limits) *tally {
@@ -76,20 +103,12 @@ func newTally(info format.Info, limits timeguard.Limits) *tally {
 		info: info, first: math.MaxInt64,
 		seen:   make([]int64, limits.Window/limits.Packet+2),
 		energy: make([]float64, info.Slots*info.Format.Pols),
+		codes:  make([]int64, 1<<info.Format.Bits),
 	}
 }
 
 func (t *tally) add(v timeguard.Verdict) {
-	t.packets++
-	if v.Jump != 0 {
-		t.jumps++
-	}
-	if v.Ruling == timeguard.Wild {
-		t.wild++
-		return
-	}
-	if v.Ruling == timeguard.Late {
-		t.late++
+	if t.packets++; !t.admit(v) {
 		return
 	}
 	length := int64(t.info.Format.FrameSamples)
@@ -126,6 +145,8 @@ func (t *tally) addEnergy(payload []byte) {
 				both := binary.LittleEndian.Uint32(samples[4*i:])
 				re, im = int64(int16(both)), int64(int16(both>>16))
 			}
+			t.codes[re&int64(len(t.codes)-1)]++
+			t.codes[im&int64(len(t.codes)-1)]++
 			sums[i&(f.Pols-1)] += re*re + im*im
 		}
 		for pol := range f.Pols {
@@ -142,31 +163,40 @@ func (t *tally) summary(damage format.Damage, end error) *Summary {
 		SampleRateHz: t.info.Rate.Hz(), Bits: t.info.Format.Bits, Complex: true,
 		Beamlets: t.info.Slots, Polarisations: t.info.Format.Pols, Streams: len(t.energy),
 		Packets: t.packets, SamplesPerStream: span, MissingSamples: max(span-good, 0),
-		MeanPower: t.energy, Warnings: []string{},
+		Channels: t.info.Slots, MeanPower: t.energy,
 	}
 	for i := range s.MeanPower {
 		s.MeanPower[i] /= float64(max(good, 1))
 	}
+	s.Histogram = histogram(t.codes, format.SignedLevels(t.info.Format.Bits))
+	s.Warnings = t.warnings(s.MissingSamples, "packet", damage, end)
+	return s
+}
+
+func (c *counts) warnings(missing int64, unit string, damage format.Damage, end error) []string {
+	list := []string{}
 	for _, w := range []struct {
 		count int64
 		what  string
 	}{
-		{s.MissingSamples, "samples of each stream that are missing or invalid"},
-		{t.damaged, "packets that are marked as damaged, cut short or followed by junk"},
-		{t.wild, "packets with a wild time stamp or an unset clock, or from another mode or board"},
-		{t.late, "packets too late to use"},
-		{t.repeated, "repeated packets"},
-		{t.reordered, "packets out of order"},
-		{t.jumps, "jumps of the clock"},
+		{missing, "samples of each stream that are missing or invalid"},
+		{c.damaged, unit + "s that are marked as damaged, cut short or followed by junk"},
+		{c.wild, unit + "s with " + map[string]string{"frame": "a spoilt header or a wild time stamp",
+			"packet": "a wild time stamp or an unset clock, or from another mode or board"}[unit]},
+		{c.strangers, unit + "s of threads that were not among the first"},
+		{c.late, unit + "s too late to use"},
+		{c.repeated, "repeated " + unit + "s"},
+		{c.reordered, unit + "s out of order"},
+		{c.jumps, "jumps of the clock"},
 		{damage.JunkBytes, "bytes of junk skipped"},
-		{damage.CutBytes, "bytes of a last packet that is cut short"},
+		{damage.CutBytes, "bytes of a last " + unit + " that is cut short"},
 	} {
 		if w.count > 0 {
-			s.Warnings = append(s.Warnings, fmt.Sprintf("%s: %d", w.what, w.count))
+			list = append(list, fmt.Sprintf("%s: %d", w.what, w.count))
 		}
 	}
 	if !errors.Is(end, io.EOF) {
-		s.Warnings = append(s.Warnings, "reading stopped early: "+end.Error())
+		list = append(list, "reading stopped early: "+end.Error())
 	}
-	return s
+	return list
 }

@@ -27,6 +27,9 @@ func (f *File) recognise(stream io.Reader, settings format.Settings) error {
 			r, err := open(w, settings)
 			if !errors.Is(err, format.ErrUnrecognised) {
 				f.Recording, f.Window, f.heap = r, w, f.heap+surveyHeap
+				if err == nil {
+					f.heap += int64(r.Describe().BufferBytes)
+				}
 				return err
 			}
 			if errors.Is(err, format.ErrSpoilt) {

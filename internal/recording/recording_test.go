@@ -15,6 +15,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 	"go.uber.org/goleak"
 
+	"github.com/skyledger/skyledger/internal/config"
 	"github.com/skyledger/skyledger/internal/format/lofar"
 	"github.com/skyledger/skyledger/internal/recording"
 	"github.com/skyledger/skyledger/internal/testenv"
@@ -51,7 +52,7 @@ func save(t *testing.T, parts ...[]byte) string {
 
 func inspect(t *testing.T, path string) *recording.Summary {
 	t.Helper()
-	s, err := recording.Inspect(t.Context(), path)
+	s, err := recording.Inspect(t.Context(), path, config.Default().Input)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -158,7 +159,7 @@ func TestBadFilesAreNamedWithTheCause(t *testing.T) {
 		"zstd window is over": save(t, []byte("\x28\xb5\x2f\xfd\x00\xa8\x01\x00\x00")),
 		"clock set":           save(t, unset, unset),
 	} {
-		_, err := recording.Inspect(t.Context(), path)
+		_, err := recording.Inspect(t.Context(), path, config.Default().Input)
 		if err == nil || !strings.Contains(err.Error(), want) || !strings.Contains(err.Error(), path) {
 			t.Errorf("%s: %v", want, err)
 		}
@@ -168,7 +169,7 @@ func TestBadFilesAreNamedWithTheCause(t *testing.T) {
 func TestInspectStopsWhenCancelled(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	if _, err := recording.Inspect(ctx, save(t, packets(0, 9))); !errors.Is(err, context.Canceled) {
+	if _, err := recording.Inspect(ctx, save(t, packets(0, 9)), config.Default().Input); !errors.Is(err, context.Canceled) {
 		t.Error(err)
 	}
 }

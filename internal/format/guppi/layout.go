@@ -86,7 +86,8 @@ func (l layout) format(hz float64, s format.Settings) kernels.Format {
 	default:
 		k.Levels = format.SignedLevels(l.bits)
 	}
-	samples := keyed.FrameSamples(hz, l.band.Channels*l.sampleBits(), max(k.Run, 1))
+	// Whole words in each channel are whole words in each antenna's frame.
+	samples := keyed.FrameSamples(hz, l.antennas*l.band.Channels*l.sampleBits(), max(32/l.sampleBits(), 1))
 	for samples >= 2*l.times && samples/2*l.sampleBits()%32 == 0 {
 		samples /= 2
 	}

@@ -48,7 +48,7 @@ func Open(w *format.Window, s format.Settings) (format.Recording, error) {
 	r := &reader{window: w, layout: l, interval: h.Float("TBIN"), signature: slices.Clone(w.View(0)[:keywordBytes+1])}
 	f := l.format(hz, s)
 	r.description = format.Description{Name: "guppi", Format: f, Threads: h.threads(l, f.FrameSamples),
-		PayloadBytes: f.FrameSamples * l.band.Channels * l.sampleBits() / 8,
+		PayloadBytes: f.FrameSamples * l.band.Channels * l.sampleBits() / 8, BufferBytes: l.blockBytes,
 		Observation: fmt.Sprintf("%q %q %v %v %v", h.Values["TELESCOP"], h.Values["SRC_NAME"], start.UnixNano(),
 			h.Float("OBSFREQ"), h.Float("OBSBW"))}
 	r.read(h)
@@ -74,7 +74,7 @@ func Open(w *format.Window, s format.Settings) (format.Recording, error) {
 func (r *reader) Describe() *format.Description { return &r.description }
 
 func (r *reader) Resync() error {
-	if r.counter.packets == 0 && r.window.Offset() > 0 {
+	if r.counter.packets == 0 {
 		return errors.ErrUnsupported
 	}
 	r.from, r.antenna, r.timed, r.adrift = r.layout.times, 0, false, true
@@ -183,8 +183,6 @@ func (r *reader) place(h *header) bool {
 	due, advance := r.index+r.layout.advance(), r.layout.advance()
 	index, exact := r.stamp(h)
 	switch {
-	case r.counter.packets == 0 && !r.timed:
-		index = r.description.First
 	case r.counter.packets == 0:
 		index = due
 	case r.timed && (index != due || !exact):
