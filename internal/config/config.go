@@ -52,6 +52,7 @@ type Config struct {
 	Changes     string      `key:"changes" path:"file"` // an operator's, as a live run stored them
 	Correlator  Correlator  `key:"correlator"`
 	Beamformer  *Beamformer `key:"beamformer"` // nil: no beams
+	RFI         RFI         `key:"rfi"`
 	Output      Output      `key:"output"`
 	HTTP        HTTP        `key:"http"`
 	Control     Control     `key:"control"`

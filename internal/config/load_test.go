@@ -107,6 +107,7 @@ func TestConfigsAsPeopleSaveThemGiveTheSameValues(t *testing.T) {
 		Start: time.Date(2014, 4, 18, 15, 2, 0, 0, time.UTC), Duration: 150 * time.Minute,
 		Channels: 64, Taps: 16, BlockDuration: 250 * time.Millisecond, QueueDepth: 4,
 		Correlator: Correlator{Enabled: true, Integration: 100 * time.Millisecond},
+		RFI:        RFI{FalseAlarmRate: 0.001, Window: 256},
 		HTTP:       HTTP{Listen: DefaultListen},
 		Output:     Output{Visibilities: []string{"arrow"}, Beams: []string{"auto"}, QueueMB: 256},
 	}

@@ -12,6 +12,8 @@ type Simulate struct {
 	Pulsars []Pulsar `key:"pulsars" most:"64"`
 	Tones   []Tone   `key:"tones" most:"256"`
 	Damage  []Damage `key:"damage" most:"256"`
+
+	Interference []Interference `key:"interference" most:"256"`
 }
 
 // Source is a steady point source.

@@ -36,7 +36,7 @@ func (c *Config) validate() error {
 	}
 	for _, check := range []func() error{
 		c.checkNames, c.checkSources, c.checkLayouts, c.checkStreams, c.checkPlaces, c.checkPointings,
-		c.checkBeamformer, c.checkOutput, c.checkControl, c.checkHTTP, c.checkSimulate, c.checkDevices,
+		c.checkBeamformer, c.checkOutput, c.checkControl, c.checkHTTP, c.checkSimulate, c.checkRFI, c.checkDevices,
 	} {
 		if err := check(); err != nil {
 			return err

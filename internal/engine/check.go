@@ -42,6 +42,8 @@ type Needs struct {
 	HourBytes     float64 `json:"disk_bytes_per_hour"`
 	DurationBytes float64 `json:"disk_bytes,omitempty"`
 
+	Flagging *FlaggingNeeds `json:"flagging,omitempty"`
+
 	Warnings []string `json:"warnings"`
 
 	budget budget
@@ -72,6 +74,7 @@ func Check(cfg *config.Config) (*Needs, error) {
 	if o.Plan.Correlates() {
 		n.IntegrationSeconds = o.Rate.Duration(o.Timeline.IntegrationSamples()).Seconds()
 	}
+	n.Flagging = r.flaggingNeeds()
 	n.InputRate, n.Outputs = r.lanes.bytesPerSecond, r.outputRates()
 	for _, rate := range n.Outputs {
 		n.OutputRate += rate
@@ -137,6 +140,9 @@ func (n *Needs) WriteText(w io.Writer) error {
 	row("Blocks", "%.6g s; the ring holds %.3g s", n.BlockSeconds, n.BufferSeconds)
 	if n.IntegrationSeconds > 0 {
 		row("Integrations", "%.6g s", n.IntegrationSeconds)
+	}
+	if n.Flagging != nil {
+		row("Flagging", "%v", n.Flagging)
 	}
 	row("Input", "%.4g MB/s (%.4g Gb/s)", n.InputRate/1e6, n.InputRate*8/1e9)
 	row("Output", "%.4g MB/s", n.OutputRate/1e6)

@@ -97,6 +97,9 @@ func (r *pipeline) plan() error {
 		return err
 	}
 	r.observation, r.array, r.lanes = o, a, g
+	if err := r.planFlagging(); err != nil {
+		return err
+	}
 	if err := checkSinks(cfg, o, a); err != nil {
 		return err
 	}
@@ -122,7 +125,10 @@ func (r *pipeline) plan() error {
 			return err
 		}
 	}
-	return r.fitCards(r.available)
+	if err := r.fitCards(r.available); err != nil {
+		return err
+	}
+	return r.reviewFlagging()
 }
 
 // allocate plans the run, checks that it may have its folder, and maps its memory.
@@ -205,7 +211,8 @@ func (r *pipeline) openFolder(further ...func() error) error {
 		further = append(further, func() error { return writeFile(filepath.Join(dir, partFile), s.describe) })
 	}
 	r.ledger.file, err = create(filepath.Join(dir, ledgerFolder), flagging.Run{Name: o.Name,
-		Stations: o.Stations, Lanes: lanes, RateSamples: o.Rate.Samples, RateSeconds: o.Rate.Seconds})
+		Stations: o.Stations, Lanes: lanes, RateSamples: o.Rate.Samples, RateSeconds: o.Rate.Seconds,
+		FalseAlarmRate: r.falseAlarmRate()})
 	if err != nil {
 		return err
 	}
@@ -246,11 +253,13 @@ func (r *pipeline) note(level zapcore.Level, kind, message string) {
 // flow runs the three stages until the source ends, or has been stopped and they have drained.
 func (r *pipeline) flow(reading context.Context, stopReading func(error), out *output.Stage) error {
 	draining := context.WithoutCancel(reading)
-	blocks, products := make(chan *stages.Block, len(r.observation.Lanes)), make(chan *stages.Product, 1)
+	blocks, products := make(chan *stages.Block), make(chan *stages.Product, 1)
 	var ingestErr, gpuErr error
 	var running sync.WaitGroup
+	unwatched := make(chan *stages.Block, len(r.observation.Lanes))
+	running.Go(func() { r.watchLevels(unwatched, blocks) })
 	running.Go(func() {
-		if ingestErr = r.source.Run(reading, blocks, r.event); ingestErr != nil && reading.Err() != nil && !r.live {
+		if ingestErr = r.source.Run(reading, unwatched, r.event); ingestErr != nil && reading.Err() != nil && !r.live {
 			ingestErr = context.Cause(reading)
 		}
 	})

@@ -92,3 +92,24 @@ func (d *distribution) limits(tail float64, overlaps []float64) (lower, upper fl
 	return excess(d.solve(func(z float64) bool { return within(z, -1) }), n),
 		excess(d.solve(func(z float64) bool { return !within(z, 1) }), n)
 }
+
+// LeastChannels is the fewest channels, from the bank's own up, at which quantisation adds under a fifth to the rate of
+// false alarms. Coarse samples have a negative excess kurtosis. A channel sums many, and keeps a share of it.
+func LeastChannels(format kernels.Format, bank kernels.FilterBank, spectra int, falseAlarmRate float64) int {
+	// Of Gaussian noise at the level that loses least.
+	excess := map[int]float64{1: 2, 2: 0.8, 3: 0.35, 4: 0.15}[format.Bits]
+	if !format.Real {
+		excess /= 2
+	}
+	share := 0.0
+	for _, h := range bank.Prototype() {
+		share += h * h * h * h
+	}
+	// A shift of s deviations multiplies the two tails of a bell curve, cut at ±z, by about cosh(z s).
+	z := math.Sqrt2 * math.Erfcinv(falseAlarmRate/float64(format.Pols))
+	shift, channels := excess*share*math.Sqrt(float64(spectra))/2, bank.Channels
+	for ; math.Cosh(z*shift) > 1.2 && channels < kernels.MaxChannels; channels *= 2 {
+		shift /= 2
+	}
+	return channels
+}

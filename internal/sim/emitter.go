@@ -19,6 +19,7 @@ const (
 	skyStream = iota
 	noiseStream
 	damageStream
+	interferenceStream
 )
 
 // random is a generator that can jump to the stream of any place, so that no value depends on the order of work.

@@ -39,7 +39,7 @@ func New(cfg *config.Config) (*Simulator, error) {
 	if s.array, err = array.Resolve(cfg, len(cfg.Input.Subbands)); err != nil {
 		return nil, err
 	}
-	for _, step := range []func() error{s.aim, s.fillSubbands, s.makeLanes} {
+	for _, step := range []func() error{s.aim, s.fillSubbands, s.addTransmitters, s.makeLanes} {
 		if err := step(); err != nil {
 			return nil, err
 		}

@@ -57,6 +57,7 @@ type subband struct {
 	centreHz           float64
 	emitters           []*emitter // [signal]
 	tones              []tone
+	transmitters       []*transmitter
 }
 
 type tone struct {
@@ -162,6 +163,7 @@ func (s *Simulator) record(w *workspace, b *subband, n int, delays *segmentDelay
 		l := &st.lanes[p.lane]
 		for pol := range 2 {
 			s.receive(w, b, i, pol, s.from*lofar.PacketSamples+int64(n)*segment, delays)
+			s.interfere(w, b, i, pol, s.from*lofar.PacketSamples+int64(n)*segment)
 			w.digitise(l.batch[n*segmentPackets*l.packetBytes:], l.packetBytes, p.slot, pol, s.bits)
 		}
 	}

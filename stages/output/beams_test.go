@@ -35,7 +35,8 @@ func newBeamRig(stepSpectra int64, average int, stokes kernels.Stokes) *beamRig 
 	r.beams = []BeamSink{{"tape", func(part BeamPart) (beam.Writer, error) {
 		r.mutex.Lock()
 		defer r.mutex.Unlock()
-		t := &tape{rig: r, start: part.Start, values: map[[4]int]float32{}, weights: map[[2]int]float32{}}
+		t := &tape{rig: r, start: part.Start, values: map[[4]int]float32{}, weights: map[[2]int]float32{},
+			flagged: map[[3]int]float32{}}
 		r.tapes[[3]int{part.Pointing, part.Beam, part.Number}] = t
 		return t, nil
 	}}}
@@ -101,10 +102,11 @@ type tape struct {
 	samples, closed int
 	values          map[[4]int]float32
 	weights         map[[2]int]float32
+	flagged         map[[3]int]float32 // the weights of flagged channels
 }
 
 func (t *tape) Write(c beam.Chunk) error {
-	h := beam.Header{Kind: string(t.rig.Plan.Beamformer.Stokes), Channels: 2, Pols: 2}
+	h := beam.Header{Kind: string(t.rig.Plan.Beamformer.Stokes), Channels: 2, Pols: 2, Flagging: t.rig.Plan.Flagging()}
 	h.SubbandCentresHz = make([]float64, len(c.Subbands))
 	if err := errors.Join(h.CheckChunk(c, int64(t.samples)), t.rig.err); err != nil {
 		return err
@@ -116,6 +118,9 @@ func (t *tape) Write(c beam.Chunk) error {
 		}
 		for n := range c.Samples {
 			t.weights[[2]int{i, t.samples + n}] = s.Weight(n)
+			for j, channel := range s.Flagged {
+				t.flagged[[3]int{i, int(channel), t.samples + n}] = s.FlaggedWeight(j, n)
+			}
 		}
 	}
 	t.samples += c.Samples
