@@ -126,6 +126,7 @@ func TestFlaggedCellsHaveNoWeightInVisibilitiesAndAreChargedOnce(t *testing.T) {
 		for step := range integrations * r.Timeline.IntegrationSteps {
 			for lane := range 2 {
 				p := r.add(step, 1, lane, []flagging.Outcome{flagging.Lost, flagging.Done}[min(r.random.IntN(8), 1)])
+				p.Correlated.First = p.Record.First / channels
 				from := r.random.Int64N(p.Record.Samples)
 				p.Record.Flags = []flagging.Flag{{Station: r.random.IntN(3), Cause: flagging.Missing,
 					Ranges: []flagging.Range{{From: from, To: from + 1 + r.random.Int64N(p.Record.Samples-from)}}}}
