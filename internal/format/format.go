@@ -41,6 +41,7 @@ type Packet struct {
 	Offset    int64  // of its first byte, in the stream after decompression
 	Payload   []byte // nil unless it is Sound
 	Condition Condition
+	Length    int32 // in samples, where packets differ in that; a Recording leaves it 0
 }
 
 // Damage counts the bytes that were in no whole packet.

@@ -16,6 +16,9 @@ const (
 	eventCutFile   = "cut_file"
 	eventReadError = "read_error"
 
+	eventOtherThread = "other_thread"
+	eventFarAhead    = "thread_ahead"
+
 	eventSilent       = "station_silent"
 	eventReturned     = "station_returned"
 	eventWrongClock   = "wrong_clock"

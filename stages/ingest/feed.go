@@ -36,7 +36,7 @@ func (f *feed) note(v timeguard.Verdict) (accepted bool) {
 	case v.Ruling == timeguard.Late:
 		f.count(&f.counts.Late, 1)
 	case f.stored.empty():
-		f.ring.addHole(span{v.Index - f.wild*f.ring.length, v.Index})
+		f.ring.addHole(span{v.Index - f.wild*f.ring.packet, v.Index})
 		f.wild, accepted = 0, true
 	default:
 		f.closeHole(max(f.stored.to, v.Index))
@@ -48,15 +48,20 @@ func (f *feed) note(v timeguard.Verdict) (accepted bool) {
 // closeHole marks the place of the wild packets since the last one stored, up to a sample index at most.
 func (f *feed) closeHole(limit int64) {
 	if f.wild > 0 && !f.stored.empty() {
-		f.ring.addHole(span{f.lastEnd, min(f.lastEnd+f.wild*f.ring.length, limit)})
+		f.ring.addHole(span{f.lastEnd, min(f.lastEnd+f.wild*f.ring.packet, limit)})
 		f.wild = 0
 	}
 }
 
 func (f *feed) store(v timeguard.Verdict) {
-	f.lastEnd = v.Index + f.ring.length
+	var fresh bool
+	if f.ring.mover == nil {
+		f.lastEnd, fresh = v.Index+f.ring.packet, f.ring.put(v.Index, v.Payload)
+	} else {
+		f.lastEnd = v.Index + int64(v.Length)
+		fresh = f.ring.putRun(span{v.Index, f.lastEnd}, v.Payload)
+	}
 	f.stored = f.stored.hull(span{v.Index, f.lastEnd})
-	fresh := f.ring.put(v.Index, v.Payload)
 	switch {
 	case f.stored.to <= f.counted.from:
 		f.takeCounts()
@@ -73,7 +78,7 @@ func (f *feed) store(v timeguard.Verdict) {
 
 // count adds something that has no place in time of its own, unless the source is past the observation's end.
 func (f *feed) count(counter *int64, n int64) {
-	if f.stored.empty() || f.stored.to-f.ring.length < f.counted.to {
+	if f.stored.empty() || f.stored.to-f.ring.packet < f.counted.to {
 		*counter += n
 	}
 }

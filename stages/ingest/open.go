@@ -44,11 +44,16 @@ func newReplay(o Options, memory []byte) *Replay {
 	}
 	for station, paths := range o.Sources {
 		for lane, path := range paths {
+			if o.Parts != nil {
+				r.addParts(station, lane, memory, counted)
+				memory = memory[o.laneBytes(o.ringFrames(), lane):]
+				continue
+			}
 			f := newFeed(newRing(memory, o.ringFrames(), plan.Format, plan.Lanes[lane].FrameSlots), station, counted)
 			f.ring.streams = !o.PlainCopy
 			memory = memory[o.laneBytes(o.ringFrames(), lane):]
 			r.sources = append(r.sources, &source{
-				feed: f, path: path, reporter: newReporter(fmt.Sprintf("%q", path), station, lane),
+				feed: f, path: path, number: len(r.sources), reporter: newReporter(quote(path), station, lane),
 				guard: timeguard.New(r.limits), window: r.limits.Window,
 			})
 		}
@@ -57,16 +62,21 @@ func newReplay(o Options, memory []byte) *Replay {
 }
 
 func (r *Replay) prime(ctx context.Context) error {
-	if err := r.each(func(s *source) error { return s.open(ctx, r.options) }); err != nil {
+	if err := r.openSources(ctx); err != nil {
 		return err
 	}
 	rate := r.observation.Rate
 	byStart := func(a, b *source) int { return cmp.Compare(a.stored.from, b.stored.from) }
-	first, last := slices.MinFunc(r.sources, byStart), slices.MaxFunc(r.sources, byStart)
+	begun := slices.DeleteFunc(slices.Clone(r.sources), func(s *source) bool { return s.stored.empty() })
+	first, last := slices.MinFunc(begun, byStart), slices.MaxFunc(begun, byStart)
 	if last.stored.from-first.stored.from > r.limits.MaxGap {
-		return fmt.Errorf("the recordings' clocks disagree by more than %v: %q starts at %s, and %q at %s: "+
-			"check that they are of one observation, or raise input.max_gap", r.options.MaxGap,
-			first.path, stamp(rate, first.stored.from), last.path, stamp(rate, last.stored.from))
+		whose := "recordings"
+		if first.path == last.path {
+			whose = "threads"
+		}
+		return fmt.Errorf("the %s' clocks disagree by more than %v: %s starts at %s, and %s at %s: "+
+			"check that they are of one observation, or raise input.max_gap", whose, r.options.MaxGap,
+			first.name, stamp(rate, first.stored.from), last.name, stamp(rate, last.stored.from))
 	}
 	r.origin = first.stored.from
 	if !r.options.Start.IsZero() {
@@ -88,14 +98,21 @@ func (r *Replay) prime(ctx context.Context) error {
 	return nil
 }
 
-// each works on all sources in parallel. Of several errors it returns that of the first source, not the fastest.
+// each works on all files in parallel. Of several errors it returns that of the first source, not the fastest.
 func (r *Replay) each(work func(*source) error) error {
 	var group errgroup.Group
 	group.SetLimit(runtime.GOMAXPROCS(0))
 	errs := make([]error, len(r.sources))
 	for i, s := range r.sources {
+		if s.tap != nil && s != s.tap.lead() {
+			continue
+		}
 		group.Go(func() error {
-			errs[i] = work(s)
+			if s.tap != nil {
+				errs[i] = s.tap.each(work)
+			} else {
+				errs[i] = work(s)
+			}
 			bulk.Fence()
 			return errs[i]
 		})

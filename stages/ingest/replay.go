@@ -29,6 +29,8 @@ type Replay struct {
 	log     *zap.Logger
 	sources []*source
 
+	splitters []*splitter
+
 	unreleased []chan struct{} // for each step sent, oldest first: closed when its last block is released
 	watch      stopwatch
 
@@ -77,7 +79,7 @@ func (r *Replay) nextBlocks(ctx context.Context, number int64) ([]*stages.Block,
 			}
 			held[i].counts = s.takeCounts()
 		}
-		return r.skip(number, steps, gap, held), nil
+		return r.skip(number, steps, gap, r.byLane(held)), nil
 	}
 	step, err := r.fill(ctx, number)
 	if err != nil {
@@ -87,7 +89,7 @@ func (r *Replay) nextBlocks(ctx context.Context, number int64) ([]*stages.Block,
 	for i, s := range r.sources {
 		held[i] = s.take(needed(r.observation, step).shift(r.origin), r.origin+step.to)
 	}
-	return r.seal(number, step, held), nil
+	return r.seal(number, step, r.byLane(held)), nil
 }
 
 // fill reads all that a step needs, and returns its samples, which are fewer if the observation ends in it.
@@ -103,6 +105,7 @@ func (r *Replay) fill(ctx context.Context, number int64) (span, error) {
 
 // dataEnd is the index after the latest sample of any source, which is known once they have all ended.
 func (r *Replay) dataEnd() (end int64, known bool) {
+	end = math.MinInt64
 	for _, s := range r.sources {
 		if !s.ended() {
 			return 0, false

@@ -24,7 +24,10 @@ type ring struct {
 	tags   []tag
 	holes  []span // left by packets without a usable stamp; these can lie beyond the frames
 
-	length                int64 // samples in a frame
+	mover *mover // of packed frames, which have runs in place of tags; otherwise nil
+	runs
+
+	length, packet        int64 // samples in a frame, and in a whole packet
 	frameBytes, slotBytes int
 	phase                 int64
 	phased                bool
@@ -38,12 +41,16 @@ func newRing(memory []byte, frames int, format kernels.Format, slots int) *ring 
 	frameBytes := slots * format.SlotBytes()
 	return &ring{
 		memory: memory[:frames*frameBytes], tags: make([]tag, frames),
-		length: int64(format.FrameSamples), frameBytes: frameBytes, slotBytes: format.SlotBytes(),
+		length: int64(format.FrameSamples), packet: int64(format.FrameSamples),
+		frameBytes: frameBytes, slotBytes: format.SlotBytes(),
 	}
 }
 
 // rephase drops all frames, so that the next packet sets the phase and takes the fast path.
 func (r *ring) rephase() {
+	if r.mover != nil { // its phase is shared, and its runs cannot be taken for later ones
+		return
+	}
 	clear(r.tags)
 	r.phased = false
 }
@@ -102,6 +109,9 @@ func (r *ring) wrote(frame int64, place int) {
 
 // holds reports whether every sample of a span is present.
 func (r *ring) holds(over span) bool {
+	if r.mover != nil {
+		return len(subtract([]span{over}, after(r.present, over.from))) == 0
+	}
 	for frame := r.frameAt(over.from); !over.empty() && r.start(frame) < over.to; frame++ {
 		wanted := sampleBits(over.shift(-r.start(frame)).within(span{0, r.length}))
 		if t := &r.tags[r.place(frame)]; t.frame != frame || t.present&wanted != wanted {
@@ -157,7 +167,9 @@ func (r *ring) forgetHoles(before int64) {
 // survey lists the runs of samples that are present within a span, and those that are invalid instead.
 // It heeds only the frames of what its user has stored.
 func (r *ring) survey(over, stored span) (present, invalid []span) {
-	if stored = stored.within(over); !stored.empty() {
+	if stored = stored.within(over); !stored.empty() && r.mover != nil {
+		present, invalid = clip(r.present, stored), clip(r.invalid, stored)
+	} else if !stored.empty() {
 		frame, whole := r.frameAt(stored.from), sampleBits(span{0, r.length})
 		for place := r.place(frame); r.start(frame) < stored.to; frame, place = frame+1, place+1 {
 			if place == len(r.tags) {

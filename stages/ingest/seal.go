@@ -113,13 +113,16 @@ func (s *sealer) place(b *stages.Block, station int, step span, h *holding) {
 		first, frames := h.ring.frames(used.shift(s.origin))
 		b.Work.Inputs[station] = kernels.Input{First: first - s.origin, Frames: frames}
 		b.Record.Outcome = ""
+		if plan.Format.Floats() {
+			b.Work.Peak = max(b.Work.Peak, h.ring.peak(clip(h.present, used.shift(s.origin))))
+		}
 	}
 }
 
 // prepare gives a block its spectra, none of them valid yet, with their delays and calibration.
 func (s *sealer) prepare(work *kernels.Block, step span) {
 	plan := &s.observation.Plan
-	work.Inputs = make([]kernels.Input, plan.Stations)
+	work.Inputs, work.OddOrigin = make([]kernels.Input, plan.Stations), plan.Format.Real && s.origin&1 != 0
 	if plan.Correlates() {
 		work.Correlate = correlated(plan.Correlator, step)
 		work.Correlate.Valid = newMasks(plan, work.Correlate.Count)

@@ -69,13 +69,12 @@ func (r *Replay) readUntil(ctx context.Context, until int64) error {
 		k.taken[k.next] = make([]Mark, len(r.sources))
 		edges, marks = append(edges, r.edge(k.next)), append(marks, k.taken[k.next])
 	}
-	lanes := len(r.observation.Plan.Lanes)
 	return r.each(func(s *source) error {
 		for i, edge := range edges {
 			if err := s.fill(ctx, r.before(edge)); err != nil {
 				return err
 			}
-			marks[i][s.station*lanes+s.lane] = s.mark(edge)
+			marks[i][s.number] = s.mark(edge)
 		}
 		return s.fill(ctx, until)
 	})
@@ -101,7 +100,7 @@ func (r *Replay) marksAt(ctx context.Context, step int64) ([]Mark, error) {
 	if r.seams.reach(step); r.seams.taken[step] != nil {
 		return r.seams.taken[step], nil
 	}
-	edge, lanes := r.edge(step), len(r.observation.Plan.Lanes)
+	edge := r.edge(step)
 	marks := make([]Mark, len(r.sources))
 	return marks, r.each(func(s *source) error {
 		const stride = 1 << 10 // packets at a time, so that old holes never crowd out new ones
@@ -111,7 +110,7 @@ func (r *Replay) marksAt(ctx context.Context, step int64) ([]Mark, error) {
 				return err
 			}
 		}
-		marks[s.station*lanes+s.lane] = s.mark(edge)
+		marks[s.number] = s.mark(edge)
 		return nil
 	})
 }

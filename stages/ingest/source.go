@@ -18,35 +18,63 @@ import (
 type source struct {
 	*feed
 	reporter
-	path   string
-	file   *recording.File
-	guard  *timeguard.Guard
-	window int64
+	number  int // among the replay's
+	path    string
+	rate    stages.Rate
+	file    recorded
+	packets timeguard.Source // of the file
+	guard   *timeguard.Guard
+	window  int64
 
 	next timeguard.Verdict // accepted and not yet stored, unless the file has ended
 	end  error             // io.EOF, or what else ended the file
 	junk int64             // bytes already counted
+
+	// These are for one thread of packed frames.
+	tap    *tap
+	limits timeguard.Limits
+	floor  int64 // packets before this index are late
+}
+
+// recorded is a file, or one thread of some.
+type recorded interface {
+	Damage() format.Damage
+	Progress() (done, total int64)
+	Seekable() bool
+	Close()
 }
 
 // open reads until no packet can come that is earlier than those stored.
 func (s *source) open(ctx context.Context, o Options) (err error) {
-	if s.file, err = o.open(s.path); err != nil {
-		return err
-	}
-	if err := fits(s.file.Info(), o.Observation, s.station, s.lane); err != nil {
-		return fmt.Errorf("%q does not fit the observation: %w", s.path, err)
+	if s.rate = o.Observation.Rate; s.tap == nil {
+		if err := s.openFile(o); err != nil {
+			return err
+		}
 	}
 	if err := s.advance(ctx); err != nil {
 		return err
 	}
-	if s.ended() {
+	if s.ended() && s.tap == nil {
 		return recording.NoTimeError(s.path, s.wild, s.end)
 	}
-	for err == nil && !s.ended() && s.next.Index-s.window < s.stored.from {
-		s.store(s.next)
-		err = s.advance(ctx)
+	for err == nil && !s.ended() && !s.isIdle() && s.next.Index-s.window < s.stored.from {
+		err = s.storeNext(ctx)
 	}
 	return err
+}
+
+func (s *source) openFile(o Options) error {
+	file, err := o.open(s.path)
+	if err != nil {
+		return err
+	}
+	if s.file, s.packets = file, file.Reader; file.Reader == nil {
+		return fmt.Errorf("%q does not hold LOFAR packets, as the other sources do", s.path)
+	}
+	if err := fits(file.Info(), o.Observation, s.station, s.lane); err != nil {
+		return fmt.Errorf("%q does not fit the observation: %w", s.path, err)
+	}
+	return nil
 }
 
 func fits(info format.Info, o *stages.Observation, station, lane int) error {
@@ -69,8 +97,7 @@ func (s *source) ended() bool { return s.end != nil }
 // fill stores packets until no later one can hold a sample before an index.
 func (s *source) fill(ctx context.Context, until int64) (err error) {
 	for err == nil && !s.ended() && s.next.Index-s.window < until {
-		s.store(s.next)
-		err = s.advance(ctx)
+		err = s.storeNext(ctx)
 	}
 	return err
 }
@@ -78,11 +105,9 @@ func (s *source) fill(ctx context.Context, until int64) (err error) {
 // advance reads up to the next accepted packet, or the end.
 func (s *source) advance(ctx context.Context) error {
 	for ctx.Err() == nil {
-		v, err := s.guard.Pull(s.file.Reader)
+		v, err := s.guard.Pull(s.packets)
 		if damage := s.file.Damage(); damage.JunkBytes > s.junk {
-			s.count(&s.counts.JunkBytes, damage.JunkBytes-s.junk)
-			s.report(eventJunk, "skipped %d bytes of junk, the last run of it from byte %d",
-				damage.JunkBytes-s.junk, damage.JunkOffset)
+			s.reportJunk(damage.JunkBytes-s.junk, damage.JunkOffset)
 			s.junk = damage.JunkBytes
 		}
 		if err != nil {
@@ -92,8 +117,13 @@ func (s *source) advance(ctx context.Context) error {
 		if v.Jump != 0 {
 			s.reportJump(v)
 		}
+		if s.tap != nil && v.Ruling != timeguard.Wild && v.Index < s.floor {
+			v.Ruling = timeguard.Late
+		}
 		if s.note(v) {
-			s.next = v
+			if s.next = v; s.tap != nil {
+				s.tap.heard = s.tap.ordinal
+			}
 			return nil
 		}
 	}
@@ -101,9 +131,22 @@ func (s *source) advance(ctx context.Context) error {
 }
 
 func (s *source) finish(end error) {
-	s.end = end
+	if errors.Is(end, errStarved) {
+		s.idle()
+		return
+	}
+	s.end, s.next.Payload = end, nil
 	s.closeHole(math.MaxInt64)
-	switch cut := s.file.Damage().CutBytes; {
+	s.reportEnd(end, s.file.Damage().CutBytes)
+}
+
+func (s *source) reportJunk(bytes, offset int64) {
+	s.count(&s.counts.JunkBytes, bytes)
+	s.report(eventJunk, "skipped %d bytes of junk, the last run of it from byte %d", bytes, offset)
+}
+
+func (s *source) reportEnd(end error, cut int64) {
+	switch {
 	case errors.Is(end, recording.ErrCut):
 		s.report(eventCutFile, "%v: the packets before the cut are used", end)
 	case !errors.Is(end, io.EOF):
@@ -118,9 +161,8 @@ func (s *source) reportJump(v timeguard.Verdict) {
 	if v.Jump < 0 {
 		direction = "backwards, so its packets are late until it catches up"
 	}
-	rate := s.file.Info().Rate
 	s.report(eventClockJump, "at byte %d the clock jumps from %s to %s: %s",
-		v.Offset, stamp(rate, v.Index-v.Jump), stamp(rate, v.Index), direction)
+		v.Offset, stamp(s.rate, v.Index-v.Jump), stamp(s.rate, v.Index), direction)
 }
 
 func stamp(rate stages.Rate, index int64) string {

@@ -31,7 +31,7 @@ func OpenAt(ctx context.Context, o Options, ring []byte, origin, step int64, see
 			return f, err
 		}
 	}
-	if err := r.each(func(s *source) error { return s.open(ctx, r.options) }); err != nil {
+	if err := r.openSources(ctx); err != nil {
 		r.Close()
 		return nil, err
 	}

@@ -129,6 +129,13 @@ func (g *Guard) Pull(reader Source) (Verdict, error) {
 	}
 }
 
+// Keep copies the payload of a packet that waits, so that the caller may reuse its memory.
+func (g *Guard) Keep() {
+	if g.count > 0 {
+		g.keepLast()
+	}
+}
+
 func (g *Guard) keepLast() {
 	last := (g.head + g.count - 1) % len(g.queue)
 	if p := &g.queue[last]; g.borrowed && p.Payload != nil {

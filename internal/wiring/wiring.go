@@ -1,0 +1,250 @@
+// Package wiring maps the threads and channels of recordings onto an observation's stations, subbands and lanes.
+// It serves every format but LOFAR's own. docs/recordings.md gives the rules.
+package wiring
+
+import (
+	"fmt"
+	"math"
+	"reflect"
+	"slices"
+
+	"github.com/skyledger/skyledger/internal/config"
+	"github.com/skyledger/skyledger/internal/recording"
+	"github.com/skyledger/skyledger/kernels"
+	"github.com/skyledger/skyledger/stages"
+)
+
+// Wiring is how an observation is made of its recordings.
+type Wiring struct {
+	Config *config.Config // with a station for each that the recordings hold
+
+	Rate     stages.Rate
+	Format   kernels.Format
+	ClockMHz int // of LOFAR packets in a capture
+
+	Subbands  [][]int // [lane]: positions in the observation's list
+	Lanes     []kernels.Lane
+	CentresHz []float64  // [subband], NaN where nothing says
+	Parts     [][][]Part // [station][lane]: the threads that lie side by side in its frames
+
+	First   int64 // the index of the earliest sample
+	Samples int64 // from there to the latest, if that is known exactly; otherwise 0
+
+	Warnings []string
+}
+
+// Part is one thread in a lane's frames.
+type Part struct {
+	Set     *recording.Set
+	Thread  int // in the set
+	Samples int // in one of its payloads, which may be more than in a frame
+
+	Offset, Bytes int    // of its place in a frame
+	Starts        []int  // of the streams in use, as bits of a payload
+	Channels      uint64 // those in use, modulo 64
+}
+
+// Name is for messages.
+func (p Part) Name() string {
+	if len(p.Set.Threads) == 1 {
+		return fmt.Sprintf("%q", p.Set.Files[0].Path)
+	}
+	return fmt.Sprintf("%q, thread %d", p.Set.Files[0].Path, p.Set.Threads[p.Thread].ID)
+}
+
+// New wires the files that a config names. It sets their shifts.
+func New(cfg *config.Config, files map[string]*recording.Entry) (*Wiring, error) {
+	own := *cfg
+	w := &Wiring{Config: &own}
+	all := inOrder(cfg, files)
+	if err := w.agree(all); err != nil {
+		return nil, err
+	}
+	w.align(all)
+	stations, err := w.findStations(all, files)
+	if err != nil {
+		return nil, err
+	}
+	inputs, err := w.listInputs(stations)
+	if err != nil {
+		return nil, err
+	}
+	if err := w.tune(inputs); err != nil {
+		return nil, err
+	}
+	w.makeLanes(inputs)
+	return w, nil
+}
+
+// inOrder lists each file once, as the config first names it.
+func inOrder(cfg *config.Config, files map[string]*recording.Entry) (all []*recording.Entry) {
+	listed := map[string]bool{}
+	for _, station := range cfg.Stations {
+		for _, path := range station.Sources {
+			if !listed[path] {
+				listed[path], all = true, append(all, files[path])
+			}
+		}
+	}
+	return all
+}
+
+func (w *Wiring) warn(layout string, values ...any) {
+	w.Warnings = append(w.Warnings, fmt.Sprintf(layout, values...))
+}
+
+func stationKey(station int, key string) string { return fmt.Sprintf("stations[%d].%s", station, key) }
+
+// agree checks that all files can share a plan, and takes the shortest of their frames for it.
+func (w *Wiring) agree(all []*recording.Entry) error {
+	cfg, first := w.Config, all[0]
+	w.Rate, w.Format, w.ClockMHz = first.Rate, first.Format, first.ClockMHz
+	for _, e := range all {
+		f := e.Format
+		const rule = "all recordings of an observation need the same"
+		switch in := cfg.Input; {
+		case in.Format != "auto" && in.Format != e.Name && in.Format != "pcap":
+			return cfg.Errorf("input.format", "is %s, but %q is %s", in.Format, e.Path, e.Name)
+		case in.Bits != 0 && in.Bits != f.Bits:
+			return cfg.Errorf("input.bits", "is %d, but %q has %d-bit samples", in.Bits, e.Path, f.Bits)
+		case e.Rate.Samples != w.Rate.Samples || e.Rate.Seconds != w.Rate.Seconds:
+			return fmt.Errorf("%q has %.10g samples a second, and %q has %.10g: %s", first.Path, w.Rate.Hz(), e.Path,
+				e.Rate.Hz(), rule)
+		case f.Bits != w.Format.Bits || f.Real != w.Format.Real:
+			return fmt.Errorf("%q has %s samples, and %q has %s ones: %s", first.Path, kind(w.Format), e.Path, kind(f), rule)
+		case !reflect.DeepEqual(f.Packing, w.Format.Packing) ||
+			f.FrameSamples != first.Format.FrameSamples && !(timeFirst(e) && timeFirst(first)):
+			return fmt.Errorf("%q and %q differ in the coding or the order of their samples, or in the channels of a "+
+				"frame: %s", first.Path, e.Path, rule)
+		}
+		w.Format.FrameSamples = min(w.Format.FrameSamples, f.FrameSamples)
+		for _, warning := range e.Warnings {
+			w.warn("%q: %s", e.Path, warning)
+		}
+	}
+	return nil
+}
+
+func kind(f kernels.Format) string {
+	if f.Real {
+		return fmt.Sprintf("%d-bit real", f.Bits)
+	}
+	return fmt.Sprintf("%d-bit complex", f.Bits)
+}
+
+// timeFirst reports whether time is the slowest axis of a file's payloads, so that any part of one is a payload too.
+func timeFirst(e *recording.Entry) bool {
+	return e.Format.Packing.Offset(e.Format.FrameSamples) == 8*e.PayloadBytes
+}
+
+// makeLanes makes a lane of the subbands that share threads at every station, so that a lost frame costs no other.
+func (w *Wiring) makeLanes(inputs [][]input) {
+	type name struct {
+		before int // the number of the name at the stations so far
+		x, y   thread
+	}
+	numbers, lanes := map[name]int{}, map[int]int{}
+	for subband := range inputs[0] {
+		n := 0
+		for _, own := range inputs {
+			in := own[subband]
+			key := name{n, in.pols[0].thread, in.pols[len(in.pols)-1].thread}
+			if key.x.set.Files[0].Masked { // each channel can be lost alone
+				key.before = -1 - subband
+			}
+			if numbers[key] == 0 {
+				numbers[key] = len(numbers) + 1
+			}
+			n = numbers[key]
+		}
+		if _, known := lanes[n]; !known {
+			lanes[n], w.Subbands = len(w.Subbands), append(w.Subbands, nil)
+		}
+		w.Subbands[lanes[n]] = append(w.Subbands[lanes[n]], subband)
+	}
+	w.Lanes, w.Parts = make([]kernels.Lane, len(w.Subbands)), make([][][]Part, len(inputs))
+	for lane, subbands := range w.Subbands {
+		for station, own := range inputs {
+			w.Parts[station] = append(w.Parts[station], w.addStation(&w.Lanes[lane], own, subbands))
+		}
+		if !slices.Contains(slices.Concat(w.Lanes[lane].Inverted...), true) {
+			w.Lanes[lane].Inverted = nil
+		}
+	}
+}
+
+// addStation lays one station's threads side by side in a lane's frames.
+func (w *Wiring) addStation(lane *kernels.Lane, own []input, subbands []int) (parts []Part) {
+	var starts []int
+	var inverted []bool
+	size := 0
+	for _, subband := range subbands {
+		inverted = append(inverted, own[subband].inverted)
+		for _, pol := range own[subband].pols {
+			i := slices.IndexFunc(parts, func(p Part) bool { return thread{p.Set, p.Thread} == pol.thread })
+			if i < 0 {
+				file := pol.set.Files[0]
+				part := Part{Set: pol.set, Thread: pol.number, Offset: size, Bytes: file.PayloadBytes}
+				for _, e := range pol.set.Files {
+					part.Samples = max(part.Samples, e.Format.FrameSamples)
+				}
+				if file.Format.FrameSamples != w.Format.FrameSamples {
+					part.Bytes = w.Format.Packing.Offset(w.Format.FrameSamples) / 8
+				}
+				i, parts, size = len(parts), append(parts, part), size+part.Bytes
+			}
+			p := &parts[i]
+			p.Starts, p.Channels = append(p.Starts, pol.Start), p.Channels|1<<(pol.Channel%64)
+			starts = append(starts, 8*p.Offset+pol.Start)
+		}
+	}
+	lane.Starts, lane.Inverted = append(lane.Starts, starts), append(lane.Inverted, inverted)
+	lane.FrameBytes = max(lane.FrameBytes, size)
+	return parts
+}
+
+// tune settles each subband's frequency, and each station's sidebands.
+func (w *Wiring) tune(inputs [][]input) error {
+	cfg, in := w.Config, w.Config.Input
+	if len(in.Subbands) > 0 && w.ClockMHz == 0 {
+		return cfg.Errorf("input.subbands", "numbers the subbands of LOFAR; for other recordings give input.frequencies_hz")
+	}
+	for subband, first := range inputs[0] {
+		hz := first.pols[0].CentreHz
+		switch {
+		case in.FrequencyStepHz != 0:
+			if hz = in.FrequenciesHz[0] + float64(subband)*in.FrequencyStepHz; hz <= 0 {
+				return cfg.Errorf("input.frequency_step_hz", "would put subband %d at %g Hz", subband, hz)
+			}
+		case len(in.FrequenciesHz) > 0:
+			hz = in.FrequenciesHz[subband]
+		default:
+			for station, own := range inputs {
+				if other := own[subband].pols[0].CentreHz; math.Abs(other-hz) > 1e-6*w.Rate.Hz() {
+					return fmt.Errorf("subband %d is centred on %.10g Hz at %s, and on %.10g Hz at %s: put the subbands in "+
+						"one order with stations[].x, or if the headers are wrong, set input.frequencies_hz",
+						subband, hz, cfg.Stations[0].Name, other, cfg.Stations[station].Name)
+				}
+			}
+		}
+		if hz == 0 {
+			hz = math.NaN()
+		}
+		w.CentresHz = append(w.CentresHz, hz)
+	}
+	for station, own := range inputs {
+		sidebands, key := in.Sidebands, "input.sidebands"
+		if given := cfg.Stations[station].Sidebands; len(given) > 0 {
+			sidebands, key = given, stationKey(station, "sidebands")
+		}
+		if len(sidebands) > 1 && len(sidebands) != len(own) {
+			return cfg.Errorf(key, "has %d values, for %d subbands; give one for each, or one for all", len(sidebands), len(own))
+		}
+		for subband := range own {
+			if own[subband].inverted = own[subband].pols[0].Inverted; len(sidebands) > 0 {
+				own[subband].inverted = sidebands[subband%len(sidebands)] == "lower"
+			}
+		}
+	}
+	return nil
+}
