@@ -16,7 +16,6 @@ import (
 
 	"github.com/skyledger/skyledger/internal/config"
 	"github.com/skyledger/skyledger/internal/format"
-	"github.com/skyledger/skyledger/internal/recording"
 )
 
 // Needs is what an observation would take. Sizes on disk leave out headers, masks, the ledger and compression.
@@ -58,6 +57,7 @@ func Check(cfg *config.Config) (*Needs, error) {
 		n.Warnings = append(n.Warnings, e.Message)
 		return nil
 	}))}, n.Live)
+	defer r.close()
 	if err := r.plan(); err != nil {
 		return nil, err
 	}
@@ -170,7 +170,10 @@ func (r *pipeline) reviewRecordings() error {
 	if !start.IsZero() {
 		return r.review(start)
 	}
-	file, err := recording.Open(r.input.Sources[0][0])
+	if w := r.lanes.wiring; w != nil {
+		return r.review(w.Rate.Time(w.First))
+	}
+	file, err := r.openFile(r.input.Sources[0][0])
 	if err != nil {
 		return err
 	}

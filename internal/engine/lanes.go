@@ -10,6 +10,8 @@ import (
 	"github.com/skyledger/skyledger/internal/config"
 	"github.com/skyledger/skyledger/internal/format"
 	"github.com/skyledger/skyledger/internal/format/lofar"
+	"github.com/skyledger/skyledger/internal/recording"
+	"github.com/skyledger/skyledger/internal/wiring"
 	"github.com/skyledger/skyledger/kernels"
 )
 
@@ -20,7 +22,7 @@ func sourceKey(station, source int) string {
 }
 
 // probe describes every source, [station][source], and checks that they agree with each other and the config.
-func probe(cfg *config.Config, live bool, m Measuring) ([][]format.Info, error) {
+func probe(cfg *config.Config, live bool, open func(string) (*recording.File, error)) ([][]format.Info, error) {
 	if live {
 		return expect(cfg)
 	}
@@ -28,13 +30,16 @@ func probe(cfg *config.Config, live bool, m Measuring) ([][]format.Info, error) 
 	for i, station := range cfg.Stations {
 		for j, path := range station.Sources {
 			if isLive(path) {
-				return nil, cfg.Errorf(sourceKey(i, j), "a replay reads files, and %s is a live source; use "+
-					"pipeline run", path)
+				return nil, liveInReplay(cfg, i, j)
 			}
-			info, err := m.probe(path)
+			file, err := open(path)
 			if err != nil {
 				return nil, err
 			}
+			if file.Close(); file.Reader == nil {
+				return nil, mixedFormats(cfg.Stations[0].Sources[0], path)
+			}
+			info := file.Info()
 			infos[i] = append(infos[i], info)
 			switch first := infos[0][0]; {
 			case cfg.Input.ClockMHz != 0 && cfg.Input.ClockMHz != info.ClockMHz:
@@ -50,6 +55,11 @@ func probe(cfg *config.Config, live bool, m Measuring) ([][]format.Info, error) 
 		}
 	}
 	return infos, nil
+}
+
+func liveInReplay(cfg *config.Config, station, source int) error {
+	return cfg.Errorf(sourceKey(station, source), "a replay reads files, and %s is a live source; use pipeline run",
+		cfg.Stations[station].Sources[source])
 }
 
 func isLive(source string) bool { return strings.HasPrefix(source, "udp://") }
@@ -136,6 +146,8 @@ type grouping struct {
 
 	info           format.Info // of the first source
 	bytesPerSecond float64     // of those sources' packets
+
+	wiring *wiring.Wiring // nil for LOFAR packets
 }
 
 // group makes a lane of each set of subbands that share packets. Sources that carry none are left out.

@@ -3,7 +3,6 @@ package engine
 import (
 	"time"
 
-	"github.com/skyledger/skyledger/internal/format"
 	"github.com/skyledger/skyledger/internal/recording"
 	"github.com/skyledger/skyledger/stages"
 	"github.com/skyledger/skyledger/stages/ingest"
@@ -16,18 +15,6 @@ type Measuring struct {
 	PlainCopy    bool                                       // see ingest.Options
 	AwaitStandby time.Duration                              // see gpu.Options
 	Sinks        func(*output.Options)                      // may add some
-}
-
-func (m Measuring) probe(path string) (format.Info, error) {
-	if m.Open == nil {
-		return recording.Probe(path)
-	}
-	f, err := m.Open(path)
-	if err != nil {
-		return format.Info{}, err
-	}
-	defer f.Close()
-	return f.Info(), nil
 }
 
 // Times say where a replay's time went, by the clock.

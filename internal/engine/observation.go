@@ -18,17 +18,11 @@ import (
 // describe makes the observation and the array that a config and its sources amount to, and groups those sources
 // in lanes. Its integrations are not yet cut into blocks.
 func (r *pipeline) describe() (*stages.Observation, *array.Array, *grouping, error) {
-	cfg, log := r.options.Config, r.log
-	infos, err := probe(cfg, r.live, r.options.Measuring)
+	g, err := r.findLanes()
 	if err != nil {
 		return nil, nil, nil, err
 	}
-	g, err := group(cfg, infos)
-	if err != nil {
-		return nil, nil, nil, err
-	}
-	warnOfLanes(cfg, infos, log)
-	info := infos[0][0]
+	cfg, log, info := r.options.Config, r.log, g.info
 	o := &stages.Observation{Name: cfg.Name, Telescope: cfg.Telescope, Lanes: g.subbands, Rate: info.Rate,
 		Subbands: subbands(cfg, info, g),
 		Plan:     kernels.Plan{Stations: len(cfg.Stations), Format: info.Format, Lanes: g.lanes}}
@@ -36,7 +30,7 @@ func (r *pipeline) describe() (*stages.Observation, *array.Array, *grouping, err
 		o.Stations = append(o.Stations, station.Name)
 	}
 	if cfg.Correlator.Enabled {
-		o.Plan.Correlator = filterBank(cfg.Channels, cfg.Taps)
+		o.Plan.Correlator = filterBank(cfg.Channels, cfg.Taps, info.Format)
 	}
 	a, err := array.Resolve(cfg, len(o.Subbands))
 	if err == nil {
@@ -71,11 +65,11 @@ func timeline(cfg *config.Config, o *stages.Observation, log *zap.Logger) stages
 	return stages.NewTimeline(stride, spectra, spectra)
 }
 
-func filterBank(channels, taps int) kernels.FilterBank {
-	if channels == 1 {
+func filterBank(channels, taps int, f kernels.Format) kernels.FilterBank {
+	if channels == 1 && !f.Real {
 		taps = 1
 	}
-	return kernels.FilterBank{Channels: channels, Taps: taps}
+	return kernels.FilterBank{Channels: channels, Taps: taps, Real: f.Real}
 }
 
 func subbands(cfg *config.Config, info format.Info, g *grouping) []stages.Subband {
@@ -85,7 +79,11 @@ func subbands(cfg *config.Config, info format.Info, g *grouping) []stages.Subban
 			list = append(list, stages.Subband{CentreHz: math.NaN()})
 		}
 	}
-	for i, hz := range cfg.Input.FrequenciesHz {
+	centres := cfg.Input.FrequenciesHz
+	if g.wiring != nil {
+		centres = g.wiring.CentresHz
+	}
+	for i, hz := range centres {
 		list[i].CentreHz = hz
 	}
 	if len(cfg.Input.FrequenciesHz) > 0 {

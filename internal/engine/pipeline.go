@@ -20,6 +20,7 @@ import (
 	"github.com/skyledger/skyledger/internal/array"
 	"github.com/skyledger/skyledger/internal/bundle"
 	"github.com/skyledger/skyledger/internal/config"
+	"github.com/skyledger/skyledger/internal/recording"
 	"github.com/skyledger/skyledger/internal/shm"
 	"github.com/skyledger/skyledger/internal/steering"
 	"github.com/skyledger/skyledger/kernels"
@@ -59,6 +60,7 @@ type pipeline struct {
 	log     *zap.Logger
 	logFile lateFile
 
+	library     *recording.Library
 	observation *stages.Observation
 	array       *array.Array // as the config gives it
 	lanes       *grouping
@@ -81,7 +83,8 @@ type pipeline struct {
 }
 
 func newPipeline(o Options, live bool) *pipeline {
-	r := &pipeline{options: o, live: live}
+	r := &pipeline{options: o, live: live, library: &recording.Library{Settings: recording.SettingsOf(o.Config.Input)}}
+	r.closers = append(r.closers, r.library.Close)
 	encoding := zap.NewProductionEncoderConfig()
 	encoding.EncodeTime = zapcore.RFC3339NanoTimeEncoder
 	toFile := zapcore.NewCore(zapcore.NewJSONEncoder(encoding), zapcore.AddSync(&r.logFile), zap.InfoLevel)
@@ -91,11 +94,11 @@ func newPipeline(o Options, live bool) *pipeline {
 
 // plan checks the config and sizes everything. It only reads.
 func (r *pipeline) plan() error {
-	cfg := r.options.Config
 	o, a, g, err := r.describe()
 	if err != nil {
 		return err
 	}
+	cfg := r.options.Config
 	r.observation, r.array, r.lanes = o, a, g
 	if err := r.planFlagging(); err != nil {
 		return err
@@ -105,7 +108,10 @@ func (r *pipeline) plan() error {
 	}
 	r.input = ingest.LiveOptions{Options: ingest.Options{Observation: o, Sources: g.sources, Start: cfg.Start,
 		Duration: cfg.Duration, ReorderWindow: cfg.Input.ReorderWindow, MaxGap: cfg.Input.MaxGap, Depth: cfg.QueueDepth,
-		Log: r.log, Open: r.options.Measuring.Open, PlainCopy: r.options.Measuring.PlainCopy}}
+		Log: r.log, Open: r.openFile, PlainCopy: r.options.Measuring.PlainCopy}}
+	if g.wiring != nil {
+		r.input.Parts = g.wiring.Parts
+	}
 	if r.live {
 		if err := r.planLive(); err != nil {
 			return err

@@ -70,6 +70,10 @@ func (s *share) input(in ingest.Options) ingest.Options {
 	for i, sources := range in.Sources {
 		in.Sources[i] = pick(sources, s.lanes)
 	}
+	in.Parts = slices.Clone(in.Parts)
+	for i, parts := range in.Parts {
+		in.Parts[i] = pick(parts, s.lanes)
+	}
 	if in.Steering != nil {
 		in.Steering = sharedSteering{in.Steering, s.lanes}
 	}

@@ -82,7 +82,7 @@ func checkSinks(cfg *config.Config, o *stages.Observation, a *array.Array) error
 		return nil
 	}
 	if !output.KnowsFrequencies(o) {
-		return cfg.Errorf("output.beams", "beam files need frequencies: set input.subbands and input.nyquist_zone")
+		return cfg.Errorf("output.beams", "beam files need frequencies: %s", frequencyRemedy(&o.Plan))
 	}
 	if err := files.Check(); err != nil {
 		return cfg.Errorf("output.beams", "%v", err)
@@ -100,7 +100,7 @@ func checkSinks(cfg *config.Config, o *stages.Observation, a *array.Array) error
 func checkUVH5(cfg *config.Config, o *stages.Observation, a *array.Array) error {
 	const key = "output.visibilities"
 	if !output.KnowsFrequencies(o) {
-		return cfg.Errorf(key, "UVH5 needs frequencies: set input.subbands and input.nyquist_zone")
+		return cfg.Errorf(key, "UVH5 needs frequencies: %s", frequencyRemedy(&o.Plan))
 	}
 	var names []string
 	for _, pointing := range output.Geometry(o, a) {

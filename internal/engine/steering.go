@@ -23,7 +23,7 @@ func steer(cfg *config.Config, o *stages.Observation, a *array.Array, log *zap.L
 	if err := tune(cfg, o, a, log); err != nil {
 		return err
 	}
-	if o.Plan.Beamformer, err = beamformer(cfg, a); err != nil {
+	if o.Plan.Beamformer, err = beamformer(cfg, a, o.Plan.Format); err != nil {
 		return err
 	}
 	if err := correctBandpass(cfg, &o.Plan); err != nil {
@@ -43,11 +43,11 @@ func steer(cfg *config.Config, o *stages.Observation, a *array.Array, log *zap.L
 
 // tune gives each lane its subbands' pointings and frequencies.
 func tune(cfg *config.Config, o *stages.Observation, a *array.Array, log *zap.Logger) error {
-	known := !math.IsNaN(o.Subbands[0].CentreHz)
+	known := !slices.ContainsFunc(o.Subbands, func(s stages.Subband) bool { return math.IsNaN(s.CentreHz) })
 	if !known {
-		const remedy = "set input.subbands and input.nyquist_zone"
+		remedy := frequencyRemedy(&o.Plan)
 		if key := needsFrequencies(cfg); key != "" {
-			return cfg.Errorf(key, "this needs frequencies, and packets do not say which they hold; "+remedy)
+			return cfg.Errorf(key, "this needs frequencies, and packets do not say which they hold; %s", remedy)
 		}
 		log.Warn("packets do not say which frequencies they hold, so frequency_hz will be NaN: " + remedy)
 	}
@@ -64,6 +64,8 @@ func tune(cfg *config.Config, o *stages.Observation, a *array.Array, log *zap.Lo
 			lane.Pointings = append(lane.Pointings, pointings[subband])
 			if known {
 				lane.CentresHz = append(lane.CentresHz, o.Subbands[subband].CentreHz)
+			} else if o.Plan.Format.Packing != nil { // which counts subbands by their frequencies
+				lane.CentresHz = append(lane.CentresHz, 0)
 			}
 		}
 	}
@@ -91,12 +93,13 @@ func needsFrequencies(cfg *config.Config) string {
 	return ""
 }
 
-func beamformer(cfg *config.Config, a *array.Array) (*kernels.Beamformer, error) {
+func beamformer(cfg *config.Config, a *array.Array, samples kernels.Format) (*kernels.Beamformer, error) {
 	given := cfg.Beamformer
 	if given == nil {
 		return nil, nil
 	}
-	f := &kernels.Beamformer{Bank: filterBank(cmp.Or(given.Channels, cfg.Channels), cmp.Or(given.Taps, cfg.Taps)),
+	f := &kernels.Beamformer{Bank: filterBank(cmp.Or(given.Channels, cfg.Channels), cmp.Or(given.Taps, cfg.Taps),
+		samples),
 		Stokes: kernels.Stokes(given.Stokes), Average: given.TimeIntegration, Stations: a.BeamStations}
 	if f.SampleLength() > maxBeamSample {
 		return nil, cfg.Errorf("beamformer.time_integration", "%d spectra of %d channels are %d samples, and the limit "+
@@ -113,6 +116,10 @@ func beamformer(cfg *config.Config, a *array.Array) (*kernels.Beamformer, error)
 func correctBandpass(cfg *config.Config, plan *kernels.Plan) (err error) {
 	if cfg.Calibration.Bandpass == "" {
 		return nil
+	}
+	if plan.Format.Real {
+		return cfg.Errorf("calibration.bandpass", "undoes the filter of a LOFAR station, whose samples are complex, and "+
+			"these are real")
 	}
 	banks := []*kernels.FilterBank{&plan.Correlator}
 	if plan.Beamformer != nil {

@@ -1,0 +1,161 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/skyledger/skyledger/internal/config"
+	"github.com/skyledger/skyledger/internal/format"
+	"github.com/skyledger/skyledger/internal/recording"
+	"github.com/skyledger/skyledger/internal/wiring"
+	"github.com/skyledger/skyledger/kernels"
+)
+
+// openFile opens a recording of the run.
+func (r *pipeline) openFile(path string) (*recording.File, error) {
+	if open := r.options.Measuring.Open; open != nil {
+		return open(path)
+	}
+	return r.library.Open(path)
+}
+
+// findLanes looks at the sources, and groups their subbands. It may complete the run's config from them.
+func (r *pipeline) findLanes() (*grouping, error) {
+	cfg := r.options.Config
+	files, err := r.describeFiles()
+	if unset, ok := errors.AsType[*format.Unset](err); ok {
+		return nil, cfg.Errorf(unset.Key, "%w", err)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if files != nil {
+		return r.wire(files)
+	}
+	if key := packedKey(cfg); key != "" {
+		return nil, cfg.Errorf(key, "does not apply to LOFAR packets, which the sources are taken to hold")
+	}
+	infos, err := probe(cfg, r.live, r.openFile)
+	if err != nil {
+		return nil, err
+	}
+	warnOfLanes(cfg, infos, r.log)
+	return group(cfg, infos)
+}
+
+// packedKey is one that a config sets and that LOFAR packets cannot honour, if there is one.
+func packedKey(cfg *config.Config) string {
+	switch in := cfg.Input; {
+	case in.Format != "auto" && in.Format != "lofar":
+		return "input.format"
+	case in.Threads == config.ThreadsAreStations || in.Threads == config.ThreadsArePolarisations:
+		return "input.threads"
+	case len(in.Sidebands) > 0:
+		return "input.sidebands"
+	case in.Encoding == format.OffsetBinary:
+		return "input.encoding"
+	case in.FrequencyStepHz != 0:
+		return "input.frequency_step_hz"
+	}
+	for i, s := range cfg.Stations {
+		if at := slices.Index([]bool{s.ID != "", s.X != nil, len(s.Sidebands) > 0}, true); at >= 0 {
+			return stationKey(i, []string{"id", "x", "sidebands"}[at])
+		}
+	}
+	return ""
+}
+
+// threadIDs lists, for each source, the threads that the config says it has.
+func threadIDs(cfg *config.Config) map[string][]int {
+	ids := map[string][]int{}
+	for _, s := range cfg.Stations {
+		if len(s.Sources) == 1 {
+			ids[s.Sources[0]] = append(ids[s.Sources[0]], s.ThreadIDs()...)
+		}
+	}
+	return ids
+}
+
+// describeFiles describes every source by its path, unless the first holds LOFAR packets.
+func (r *pipeline) describeFiles() (map[string]*recording.Entry, error) {
+	cfg := r.options.Config
+	first := cfg.Stations[0].Sources[0]
+	if r.live || isLive(first) || r.options.Measuring.Open != nil {
+		return nil, nil
+	}
+	files, ids := map[string]*recording.Entry{}, threadIDs(cfg)
+	for i, station := range cfg.Stations {
+		for j, path := range station.Sources {
+			if isLive(path) {
+				return nil, liveInReplay(cfg, i, j)
+			}
+			if files[path] != nil {
+				continue
+			}
+			entry, err := r.library.Describe(path, ids[path])
+			switch {
+			case err != nil:
+				return nil, err
+			case entry == nil && path == first:
+				return nil, nil
+			case entry == nil:
+				return nil, mixedFormats(path, first)
+			}
+			files[path] = entry
+		}
+	}
+	return files, nil
+}
+
+func mixedFormats(lofar, other string) error {
+	return fmt.Errorf("%q holds LOFAR packets, and %q does not: they cannot be one observation", lofar, other)
+}
+
+// wire groups the subbands of sources in any other format than LOFAR's.
+func (r *pipeline) wire(files map[string]*recording.Entry) (*grouping, error) {
+	w, err := wiring.New(r.options.Config, files)
+	if err != nil {
+		return nil, err
+	}
+	for _, warning := range w.Warnings {
+		r.log.Warn(warning)
+	}
+	r.options.Config = w.Config
+	r.suitChannels(w)
+	g := &grouping{subbands: w.Subbands, lanes: w.Lanes, wiring: w, sources: make([][]string, len(w.Parts))}
+	g.info = format.Info{Name: w.Parts[0][0][0].Set.Files[0].Name, Rate: w.Rate, Format: w.Format, ClockMHz: w.ClockMHz}
+	for station, lanes := range w.Parts {
+		for _, parts := range lanes {
+			g.sources[station] = append(g.sources[station], parts[0].Set.Files[0].Path)
+			for _, part := range parts {
+				g.bytesPerSecond += float64(part.Bytes) * w.Rate.Hz() / float64(w.Format.FrameSamples)
+			}
+		}
+	}
+	return g, nil
+}
+
+// suitChannels takes fewer channels than the default where the recordings are too short for one spectrum of those.
+func (r *pipeline) suitChannels(w *wiring.Wiring) {
+	cfg, usual := w.Config, w.Config.Channels
+	tooShort := func() bool {
+		bank := filterBank(cfg.Channels, cfg.Taps, w.Format)
+		return int64(bank.Window()+bank.Stride()) > w.Samples
+	}
+	for w.Samples > 0 && !cfg.Given("channels") && cfg.Channels > 1 && tooShort() {
+		cfg.Channels /= 2
+	}
+	if cfg.Channels != usual {
+		r.log.Warn(fmt.Sprintf("channels: the recordings have only %d samples, too few for the default of %d, so %d is taken",
+			w.Samples, usual, cfg.Channels))
+	}
+}
+
+// frequencyRemedy says how to give the subbands' frequencies.
+func frequencyRemedy(plan *kernels.Plan) string {
+	if plan.Format.Packing != nil {
+		return "set input.frequencies_hz to each subband's centre"
+	}
+	return "set input.subbands and input.nyquist_zone"
+}
