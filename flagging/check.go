@@ -110,9 +110,9 @@ func (r *Run) checkNew(b *Block) error {
 		return fmt.Errorf("%q is not an outcome", b.Outcome)
 	case len(b.Weights) > maxProducts || len(b.Packets) > maxStations:
 		return fmt.Errorf("it has over %d products or %d sets of packet counters", maxProducts, maxStations)
-	case len(b.Backend) > maxNameBytes ||
+	case len(b.Backend) > maxNameBytes || len(b.Card) > maxNameBytes ||
 		slices.ContainsFunc(b.Weights, func(w Weight) bool { return len(w.Product) > maxNameBytes }):
-		return fmt.Errorf("the name of its backend or of a product is over %d bytes", maxNameBytes)
+		return fmt.Errorf("the name of its backend, its card or a product is over %d bytes", maxNameBytes)
 	case !b.Start.IsZero() && !time.Unix(0, b.Start.UnixNano()).Equal(b.Start):
 		return errors.New("its time is outside the years 1678 to 2262")
 	}

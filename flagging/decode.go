@@ -70,12 +70,20 @@ func (d *decoder) decode(schema, batch []byte) (rows []row, err error) {
 	times, timed := d.times("time")
 	flags, packets, weights := d.decodeFlags(), d.decodePackets(), d.decodeWeights()
 	flagsAt, packetsAt, weightsAt := d.offsets("flags"), d.offsets("packets"), d.offsets("weights")
+	var card blobs
+	hasCard := d.has("card") // revision 0 has not
+	if hasCard {
+		card = text("card")
+	}
 	d.rows = d.rows[:0]
 	for i := range number {
 		b := Block{
 			Number: number[i], Steps: steps[i], Lane: int(lane[i]), First: first[i], Samples: samples[i],
 			Outcome: Outcome(d.word(outcome.at(i))), Attempts: int(attempts[i]), Backend: d.word(backend.at(i)),
 			Flags: items(flags, flagsAt, i), Packets: items(packets, packetsAt, i), Weights: items(weights, weightsAt, i),
+		}
+		if hasCard {
+			b.Card = d.word(card.at(i))
 		}
 		if len(timed) == 0 || bitutil.BitIsSet(timed, i) {
 			b.Start = time.Unix(0, times[i]).UTC()

@@ -87,7 +87,7 @@ func schemaOf(rev byte, headerJSON string) *arrow.Schema {
 	var added []arrow.Field
 	if rev >= 1 {
 		packed := arrow.Field{Name: "subbands", Type: arrow.BinaryTypes.Binary, Nullable: true}
-		flag, added = append(flag, packed), append(added, list("spreads", text("cause"), packed))
+		flag, added = append(flag, packed), append(added, list("spreads", text("cause"), packed), text("card"))
 	}
 	return arrow.NewSchema(append([]arrow.Field{
 		text("kind"), {Name: "time", Type: arrow.FixedWidthTypes.Timestamp_ns, Nullable: true}, text("detail"),
@@ -181,6 +181,7 @@ func appendRow(builder *array.RecordBuilder, r *row) {
 		c.text(string(s.cause))
 		c.bytes(s.packed)
 	})
+	c.text(b.Card)
 }
 
 // encoder makes the frames of one ledger.

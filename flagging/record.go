@@ -58,6 +58,7 @@ type Block struct {
 	Outcome  Outcome
 	Attempts int    // times that it was given to a backend
 	Backend  string // the one that finished it
+	Card     string // the one that finished it, in a run with several
 
 	Flags   []Flag    // at most one for each station and cause
 	Packets []Packets // only for stations with something to tell

@@ -1,10 +1,11 @@
 package drilltest
 
 import (
-	"fmt"
+	"path/filepath"
 	"slices"
 	"testing"
 
+	"github.com/skyledger/skyledger/flagging"
 	"github.com/skyledger/skyledger/kernels"
 )
 
@@ -38,15 +39,13 @@ func TestWorkersSharingOneCardChangeNoBit(t *testing.T) {
 		if slices.Sort(got); !slices.Equal(got, want) || !r.Complete || r.Blocks.Lost != 0 {
 			t.Errorf("faults %v, complete %v, blocks %+v", got, r.Complete, r.Blocks)
 		}
-		var shares []int
-		total := 0
-		for _, e := range r.Events {
-			name, done := "", 0
-			if _, err := fmt.Sscanf(e.Message, "card %s blocks done: %d", &name, &done); err == nil {
-				shares, total = append(shares, done), total+done
+		shares := map[string]int{}
+		for record, err := range flagging.Read(filepath.Join(out, "ledger")) {
+			if must(t, err); record.Block != nil {
+				shares[record.Block.Card]++
 			}
 		}
-		if t.Log("blocks of each:", shares); len(shares) != 3 || slices.Contains(shares, 0) || total != blocks {
+		if t.Log("blocks of each:", shares); len(shares) != 3 || shares["0"]+shares["0#2"]+shares["0#3"] != blocks {
 			t.Errorf("events %v", r.Events)
 		}
 		if after := holdings(t, backend); after != before {

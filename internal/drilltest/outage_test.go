@@ -108,14 +108,14 @@ func BenchmarkOutage(b *testing.B) {
 			if kernels.Drill(kind) == kernels.DrillHang {
 				deadline = kernels.HangDuration / 2
 			}
-			recoveries := log.FilterFieldKey("to_notice").All()
+			recoveries := log.FilterFieldKey("to_notice_s").All()
 			if work.Number++; !fault.Injected || len(recoveries) != int(work.Number) {
 				b.Fatalf("%d drills gave %d recoveries, and the fault %+v", work.Number, len(recoveries), fault)
 			}
-			phase := func(key string) time.Duration { return recoveries[work.Number-1].ContextMap()[key].(time.Duration) }
+			phase := func(key string) float64 { return recoveries[work.Number-1].ContextMap()[key].(float64) }
 			outage := (fault.Outage - deadline).Seconds()
-			fmt.Printf("%-16s %7.3f %9.3f %11.3f %7.3f\n", kind, outage, (phase("to_notice") - deadline).Seconds(),
-				phase("to_dispatch").Seconds(), phase("to_done").Seconds())
+			fmt.Printf("%-16s %7.3f %9.3f %11.3f %7.3f\n", kind, outage, phase("to_notice_s")-deadline.Seconds(),
+				phase("to_dispatch_s"), phase("to_done_s"))
 			outages[kind] = append(outages[kind], outage)
 		}
 	}

@@ -43,6 +43,12 @@ func TestCardsShareTheWorkByTheirSpeed(t *testing.T) {
 			r.useCards([]int{0, 1, 2, 3}[:len(slowness)]...)
 			r.pace, r.blocks, r.slowness = 0, 2000, func(w *scripted) int { return slowness[w.setup.Device] }
 			r.expect(nil)
+			for _, card := range r.cards {
+				named := slices.DeleteFunc(slices.Clone(r.records), func(b flagging.Block) bool { return b.Card != card.Name })
+				if int64(len(named)) != card.Blocks {
+					r.Errorf("%d records name %+v", len(named), card)
+				}
+			}
 			speed := 0.0 // of all together, in blocks for each blockTime
 			for _, s := range slowness {
 				speed += 1 / float64(s)
@@ -84,6 +90,8 @@ func TestAFailingCardsWorkGoesToTheOthersAndItReturns(t *testing.T) {
 				back := r.said("card_restored")
 				if r.usedCPU() || len(back) != 1 || !strings.HasPrefix(back[0], "card 1: ") ||
 					r.faults[0].Device != "card 1: scripted" || r.cards[0].Faults != 0 || r.cards[1].Faults != 4 ||
+					r.faults[0].Outage == 0 || r.faults[3].Outage != 0 || // by then, only its starts fail
+
 					r.cards[1].Aside || r.cards[0].Blocks+r.cards[1].Blocks != int64(r.blocks) {
 					r.Errorf("%s at pace %v: %+v, events %v", policy, pace, r.cards, r.events)
 				}

@@ -93,10 +93,14 @@ func (j *journal) dispatched() int64 {
 func (j *journal) recovered(attempt int64) {
 	for len(j.open) > 0 && j.open[0].attempts < attempt {
 		o := j.open[0]
-		j.log.Info("recovered from "+o.fault.Name, zap.Duration("to_notice", o.fault.Time.Sub(o.began)),
-			zap.Duration("to_dispatch", o.dispatched.Sub(o.fault.Time)), zap.Duration("to_done", time.Since(o.dispatched)))
+		j.log.Info("recovered from "+o.fault.Name, seconds("to_notice_s", o.fault.Time.Sub(o.began)),
+			seconds("to_dispatch_s", o.dispatched.Sub(o.fault.Time)), seconds("to_done_s", time.Since(o.dispatched)))
 		j.endOldest()
 	}
+}
+
+func seconds(key string, d time.Duration) zap.Field {
+	return zap.Float64(key, float64(d.Microseconds())/1e6)
 }
 
 func (j *journal) endOutage() {

@@ -135,7 +135,7 @@ func (s *Stage) finish(it *item, outcome flagging.Outcome) {
 	it.product.Record.Outcome = outcome
 	switch buffer := it.buffer; {
 	case outcome == flagging.Done:
-		it.product.Record.Backend = it.worker.info.Backend
+		it.product.Record.Backend, it.product.Record.Card = it.worker.info.Backend, it.worker.card.name
 		work := s.work(it)
 		it.product.Visibilities, it.product.Beams, it.product.Flags = work.Visibilities, work.Beams, work.Flags
 		it.product.Release = func() { s.o.Results.Put(buffer) }

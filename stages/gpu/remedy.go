@@ -99,6 +99,11 @@ func (s *Stage) fail(m *member, fault *kernels.Fault) {
 	c.faults++
 	s.recall(m, record)
 	record.Action = s.remedy(m, fault, record.Injected)
+	covered := slices.ContainsFunc(s.cards, func(other *card) bool { return other != c && other.active.isReady() })
+	if covered && len(record.Blocks) == 0 {
+		s.record(record)
+		return
+	}
 	s.beginOutage(record, began)
 	if len(s.serving()) == 0 {
 		s.endOutage() // the next good block may be hours away, and the ledger should tell now
