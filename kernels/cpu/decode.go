@@ -3,6 +3,7 @@ package cpu
 import (
 	"encoding/binary"
 	"math"
+	"unsafe"
 
 	"github.com/skyledger/skyledger/kernels"
 )
@@ -138,18 +139,25 @@ func (d *decoder) decodeBytes(dst []float32, frame []byte, base int, offsets []i
 	tail, out := head+len(whole)*8/bits, dst[head:]
 	switch bits {
 	case 1:
-		for i, b := range whole {
-			*(*[8]float32)(out[8*i:]) = [8]float32(d.bytes[8*int(b):])
-		}
+		lookUp[[8]float32](out, whole, d.bytes)
 	case 2:
-		for i, b := range whole {
-			*(*[4]float32)(out[4*i:]) = [4]float32(d.bytes[4*int(b):])
-		}
+		lookUp[[4]float32](out, whole, d.bytes)
 	default:
-		for i, b := range whole {
-			*(*[2]float32)(out[2*i:]) = [2]float32(d.bytes[2*int(b):])
-		}
+		lookUp[[2]float32](out, whole, d.bytes)
 	}
 	decodeLevels(dst, frame, base, offsets[:head], d.Levels)
 	decodeLevels(dst[tail:], frame, base, offsets[tail:], d.Levels)
+}
+
+// lookUp copies each byte's row of a table, [byte][value], to dst.
+func lookUp[Row [2]float32 | [4]float32 | [8]float32](dst []float32, bytes []byte, table []float32) {
+	if len(bytes) == 0 {
+		return
+	}
+	var row Row
+	rows := (*[256]Row)(unsafe.Pointer(span(table, 256*len(row))))
+	out := unsafe.Slice((*Row)(unsafe.Pointer(span(dst, len(bytes)*len(row)))), len(bytes))
+	for i, b := range bytes {
+		out[i] = rows[b]
+	}
 }

@@ -17,3 +17,9 @@ func allocate[T any](h *heap, n int) []T {
 	}
 	return make([]T, n)
 }
+
+// span points to the start of s, and panics unless s has n elements.
+func span[T any](s []T, n int) *T {
+	_ = s[n-1]
+	return &s[0]
+}

@@ -49,12 +49,6 @@ func vectorPaths() (list []path) {
 	}})
 }
 
-// span points to the start of s, and panics unless s has n elements.
-func span[T any](s []T, n int) *T {
-	_ = s[n-1]
-	return &s[0]
-}
-
 func (v *simd) name() string { return v.label }
 
 // newFIR takes a stride of wire as a row of integers, [sample][polarisation][re, im], and filters a vector of its
