@@ -96,6 +96,11 @@ type Product struct {
 	Visibilities, Beams []float32
 	Flags               []byte
 
+	// Summed says that Visibilities were left out, because they are in the Sums of a product that is no earlier. Those
+	// are all of a lane's blocks in one integration, added in order.
+	Summed bool
+	Sums   []float64
+
 	// Release gives the memory back to the GPU stage. Output calls it once.
 	Release func()
 }

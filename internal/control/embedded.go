@@ -2,7 +2,6 @@ package control
 
 import (
 	"cmp"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"net"
@@ -36,7 +35,7 @@ func (l fatalLog) Fatalf(format string, args ...any) {
 	}
 }
 
-func startEmbedded(listen, store string, streamBytes int64) (*embedded, error) {
+func startEmbedded(listen, token, store string, streamBytes int64, connections int) (*embedded, error) {
 	host, portText, err := net.SplitHostPort(cmp.Or(listen, "127.0.0.1:0"))
 	if err != nil {
 		return nil, err
@@ -45,10 +44,10 @@ func startEmbedded(listen, store string, streamBytes int64) (*embedded, error) {
 	if err != nil {
 		return nil, err
 	}
-	e := &embedded{store: store, login: login{Token: rand.Text()}}
+	e := &embedded{store: store, login: login{Token: token}}
 	e.server, err = server.NewServer(&server.Options{
 		Host: cmp.Or(host, "127.0.0.1"), Port: cmp.Or(port, server.RANDOM_PORT), Authorization: e.login.Token,
-		NoSigs: true, MaxConn: 256, MaxPayload: 8 << 20, MaxPending: 16 << 20,
+		NoSigs: true, MaxConn: connections, MaxPayload: 8 << 20, MaxPending: 16 << 20,
 		JetStream: true, StoreDir: store, JetStreamMaxMemory: streamBytes + 16<<20, JetStreamMaxStore: 1,
 		DisableJetStreamBanner: true,
 	})

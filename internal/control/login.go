@@ -173,6 +173,6 @@ func (l login) connect(ctx context.Context, more ...nats.Option) (*nats.Conn, er
 	case strings.Contains(err.Error(), "tls") || errors.Is(err, nats.ErrSecureConnWanted):
 		return nil, fmt.Errorf("TLS failed with the NATS server at %s (%w); check control.tls", l.Servers, err)
 	default:
-		return nil, fmt.Errorf("cannot reach the NATS server at %s (%w)", l.Servers, err)
+		return nil, fmt.Errorf("%w at %s (%w)", ErrUnreachable, l.Servers, err)
 	}
 }

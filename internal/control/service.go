@@ -86,7 +86,9 @@ func Start(ctx context.Context, o Options) (*Service, error) {
 	if s.login.Servers == "" {
 		stream.Storage = jetstream.MemoryStorage
 		stream.MaxBytes = int64(cmp.Or(o.Config.StreamMB, embeddedStreamMB)) * 1e6
-		s.embedded, err = startEmbedded(o.Config.Listen, filepath.Join(o.Dir, storeFolder), stream.MaxBytes)
+		const connections = 256
+		s.embedded, err = startEmbedded(o.Config.Listen, rand.Text(), filepath.Join(o.Dir, storeFolder), stream.MaxBytes,
+			connections)
 		if err != nil {
 			s.abandon()
 			return nil, fmt.Errorf("cannot start the embedded NATS server; check control.listen: %w", err)
