@@ -58,6 +58,7 @@ func benchCommand() *cobra.Command {
 	f.DurationSliceVar(&o.Durations, "duration", nil,
 		"data times for the pipeline, each measured in turn (default up to 4 GB; 100 MB on the CPU)")
 	f.IntVar(&o.BeamStations, "beam-stations", 0, "the pipeline's beams use only the first so many stations")
+	f.BoolVar(&o.RFI, "rfi", false, "the pipeline flags by spectral kurtosis")
 	f.BoolVar(&o.Files, "files", false, "the pipeline reads recordings and writes its products, under TMPDIR")
 	f.StringSliceVar(&o.Copies, "copy", []string{bench.StreamCopy},
 		"how ingest copies payloads, each measured in turn: stream (past the caches) or plain")

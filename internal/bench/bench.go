@@ -38,6 +38,7 @@ type Options struct {
 	Durations    []time.Duration // of the recordings; 0 or none chooses by backend
 	Copies       []string        // none is StreamCopy
 	BeamStations int             // the first so many form the beams; 0 is all
+	RFI          bool            // with spectral kurtosis
 	Files        bool            // from files to files
 	Sets         []string        // of the config, as key=value
 	Drills       map[int64][]kernels.Drill

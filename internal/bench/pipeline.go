@@ -156,6 +156,7 @@ func (t trial) check(out string, input *loops, w *witness, run *PipelineRun) err
 	var lost int64
 	for _, station := range summary.Stations {
 		lost += station.Expected - station.Good - station.Flagged[flagging.RFI]
+		run.RFIShare += float64(station.Flagged[flagging.RFI]) / float64(station.Expected) / float64(len(summary.Stations))
 	}
 	if len(t.Drills) > 0 {
 		run.Faults = newFaultCost(summary, lost, run.Arrivals)

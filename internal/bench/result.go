@@ -24,6 +24,8 @@ type PipelineRun struct {
 	BeamTOPS     float64 `json:"beam_tops,omitempty"` // the beamformer's work, over the time of everything
 	Includes     string  `json:"includes"`
 
+	RFIShare float64 `json:"rfi_share,omitempty"` // of the samples
+
 	Budget    string `json:"budget"`
 	PeakBytes int64  `json:"peak_memory_bytes"` // of all processes, with the loop
 	LoopBytes int64  `json:"loop_bytes"`
@@ -129,6 +131,9 @@ func (r *PipelineRun) writeDetails(w io.Writer) {
 	}
 	fmt.Fprintf(w, "  checked\t%d pieces of visibilities and %d of beams; error against float64 %.1e\n",
 		r.Checked.Visibilities, r.Checked.Beams, r.Checked.Error)
+	if r.RFIShare > 0 {
+		fmt.Fprintf(w, "  flagged\t%.3g%% of the samples as interference\n", 100*r.RFIShare)
+	}
 	if r.Failure != "" {
 		fmt.Fprintf(w, "  FAILED\t%s\n", r.Failure)
 	}

@@ -161,8 +161,8 @@ func TestFlaggedCellsHaveNoWeightInVisibilitiesAndAreChargedOnce(t *testing.T) {
 		}
 		for i, sum := range sums {
 			count := float64(counts[i/8])
-			// The mean is rounded to float32 twice.
-			if want := sum / max(count, 1); !(math.Abs(float64(k.means[i])-want) <= 2e-7*math.Abs(want)) ||
+			// The mean is rounded to float32.
+			if want := sum / max(count, 1); !(math.Abs(float64(k.means[i])-want) <= 1e-7*math.Abs(want)) ||
 				k.weights[i/8] != float32(count/float64(spectra)) {
 				t.Fatalf("seed %d: value %d is %g of weight %g, not %g from %g of %d spectra",
 					seed, i, k.means[i], k.weights[i/8], want, count, spectra)
@@ -239,7 +239,7 @@ func TestFlaggedCellsHaveNoWeightInBeams(t *testing.T) {
 // BenchmarkFlagging is what flags add to the stage's work on a second of one lane of all of LOFAR.
 func BenchmarkFlagging(b *testing.B) {
 	const stations, subbands, spectra = 76, 122, 3052
-	for _, share := range []float64{0, 0.001, 0.01, 0.1} {
+	for _, share := range []float64{0, 0.001, 0.01} {
 		b.Run(fmt.Sprint(share), func(b *testing.B) {
 			r := newRig(1, 64, spectra, spectra)
 			r.Subbands, r.Lanes = make([]stages.Subband, subbands), [][]int{nil}

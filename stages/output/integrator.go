@@ -2,9 +2,11 @@ package output
 
 import (
 	"fmt"
+	"sync/atomic"
 
 	"github.com/skyledger/skyledger/flagging"
 	"github.com/skyledger/skyledger/internal/bulk"
+	"github.com/skyledger/skyledger/internal/rfi"
 	"github.com/skyledger/skyledger/stages"
 )
 
@@ -83,13 +85,14 @@ func (g *integrator) check(p *stages.Product) error {
 	return checkMasks(&o.Plan, p.Correlated)
 }
 
-// add takes all that it needs from a product, and returns each pointing's valid spectra summed over baselines.
-func (g *integrator) add(p *stages.Product) (good []int64) {
+// add takes all that it needs from a product, and returns each pointing's valid spectra summed over baselines,
+// and the weight that its flags took from those. cells may be nil.
+func (g *integrator) add(p *stages.Product, cells *rfi.Cells) (good []int64, flagged int64) {
 	g.extend(p)
 	lane := p.Record.Lane
 	good = make([]int64, len(g.counts[lane]))
 	if p.Record.Outcome != flagging.Done || p.Correlated.Count == 0 {
-		return good
+		return good, 0
 	}
 	for pointing, counts := range g.counts[lane] {
 		if counts != nil {
@@ -99,10 +102,15 @@ func (g *integrator) add(p *stages.Product) (good []int64) {
 	}
 	subbands, first := g.observation.Lanes[lane], !g.summed[lane]
 	g.summed[lane] = true
+	var taken atomic.Int64
 	g.eachSubband(lane, func(i, subband int) {
-		block := row(p.Visibilities, i, len(subbands))
+		block, short := row(p.Visibilities, i, len(subbands)), g.result.shortfall(subband)
+		if cells != nil {
+			blanked := int64(rfi.CountBlanked(short.blanked)) * good[g.observation.Plan.Lanes[lane].Pointing(i)]
+			taken.Add(blanked + short.add(cells, i))
+		}
 		if g.sums == nil {
-			divide(g.result.Means(subband), block, g.result.counts[subband])
+			divide(g.result.Means(subband), block, g.result.counts[subband], short)
 			return
 		}
 		sums := row(g.sums, subband, g.result.Subbands())[:len(block)]
@@ -111,7 +119,7 @@ func (g *integrator) add(p *stages.Product) (good []int64) {
 		}
 		bulk.Add(sums, block)
 	})
-	return good
+	return good, taken.Load()
 }
 
 // extend opens the product's integration if need be, and stretches its span over the product.
@@ -152,24 +160,33 @@ func (g *integrator) finish() *Integration {
 			g.eachSubband(lane, func(_, subband int) { clear(r.Means(subband)) })
 		case g.sums != nil:
 			g.eachSubband(lane, func(_, subband int) {
-				divide(r.Means(subband), row(g.sums, subband, r.Subbands()), r.counts[subband])
+				divide(r.Means(subband), row(g.sums, subband, r.Subbands()), r.counts[subband], r.shortfall(subband))
 			})
 		}
 	}
-	g.rescale()
 	return r
 }
 
-// divide turns one subband's sums into means.
-func divide[T float32 | float64](means []float32, sums []T, counts []int64) {
-	size := len(means) / len(counts)
-	for baseline, count := range counts {
-		dst := means[baseline*size:][:size]
+// divide turns one subband's sums into means. A flagged cell added zeros to them. It is divided again while its
+// baseline is still in the cache. short may be nil.
+func divide[T float32 | float64](means []float32, sums []T, counts []int64, short *shortfall) {
+	size, a, b := len(means)/len(counts), 0, 0
+	scale := func(at, values int, count int64) {
 		if count == 0 {
-			clear(dst)
-			continue
+			clear(means[at:][:values])
+		} else {
+			bulk.Scale(means[at:][:values], sums[at:], 1/float64(count))
 		}
-		bulk.Scale(dst, sums[baseline*size:], 1/float64(count))
+	}
+	for baseline, count := range counts {
+		scale(baseline*size, size, count)
+		short.each(a, b, func(channel int, lacking int64) {
+			values := size / short.channels
+			scale(baseline*size+channel*values, values, count-lacking)
+		})
+		if a++; a > b {
+			a, b = 0, b+1
+		}
 	}
 }
 

@@ -210,9 +210,9 @@ func (s *Stage) absorb(p *stages.Product, correlated, beamformed *rfi.Cells) (we
 		if o.Timeline.Integration(p.Step) > s.sums.result.Index {
 			s.finish()
 		}
-		good := s.sums.add(p)
+		good, flagged := s.sums.add(p, correlated)
 		weight := visibilityWeight(o, p.Record, good)
-		weight.Lost += s.sums.flag(correlated, p.Record.Lane, good)
+		weight.Lost += flagged
 		weights = append(weights, weight)
 	}
 	if s.beams != nil {

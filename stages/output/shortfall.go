@@ -1,6 +1,8 @@
 package output
 
 import (
+	"math/bits"
+
 	"github.com/skyledger/skyledger/internal/rfi"
 	"github.com/skyledger/skyledger/kernels"
 	"github.com/skyledger/skyledger/stages"
@@ -13,10 +15,11 @@ type shortfall struct {
 	stations, channels int
 	blanked            []bool // [channel], or empty
 
-	places []int32  // [channel][station]: 1 + the number of its row, or 0
-	keys   []int32  // [row]: its index in places
-	rows   []uint32 // [row][station]
-	total  int64    // over all baselines, blanked channels aside
+	places  []int32      // [channel][station]: 1 + the number of its row, or 0
+	keys    []int32      // [row]: its index in places
+	rows    []uint32     // [row][station]
+	touched kernels.Mask // [station][channel], in whole words: it has a row
+	total   int64        // over all baselines, blanked channels aside
 }
 
 // shortfallBytes is the most that one subband's can take.
@@ -24,7 +27,7 @@ func shortfallBytes(p *kernels.Plan) int64 {
 	if p.Kurtosis == nil {
 		return 0
 	}
-	return 4 * int64(p.Correlator.Channels*p.Stations) * int64(p.Stations+2)
+	return 4 * int64(p.Correlator.Channels*p.Stations) * int64(p.Stations+4)
 }
 
 // newShortfalls gives one for each subband of the observation, or none if nothing is ever flagged.
@@ -46,19 +49,22 @@ func (s *shortfall) reset() {
 	for _, key := range s.keys {
 		s.places[key] = 0
 	}
+	clear(s.touched)
 	s.keys, s.rows, s.total = s.keys[:0], s.rows[:0], 0
 }
 
 func (s *shortfall) copy(from *shortfall) {
-	places, keys, rows := s.places[:0], s.keys[:0], s.rows[:0]
+	places, keys, rows, touched := s.places[:0], s.keys[:0], s.rows[:0], s.touched[:0]
 	*s = *from
 	s.places, s.keys, s.rows = append(places, from.places...), append(keys, from.keys...), append(rows, from.rows...)
+	s.touched = append(touched, from.touched...)
 }
 
 // row is that of a channel and station, which starts as zeros.
 func (s *shortfall) row(channel, station int) []uint32 {
+	words := kernels.MaskWords(s.channels)
 	if s.places == nil {
-		s.places = make([]int32, s.channels*s.stations)
+		s.places, s.touched = make([]int32, s.channels*s.stations), make(kernels.Mask, s.stations*words)
 	}
 	key := channel*s.stations + station
 	if s.places[key] == 0 {
@@ -68,6 +74,7 @@ func (s *shortfall) row(channel, station int) []uint32 {
 		}
 		s.keys, s.rows = append(s.keys, int32(key)), s.rows[:len(s.rows)+s.stations]
 		s.places[key] = int32(len(s.keys))
+		s.touched[station*words:].Set(channel, channel+1)
 		clear(s.rows[len(s.rows)-s.stations:])
 	}
 	return s.rows[int(s.places[key]-1)*s.stations:][:s.stations]
@@ -95,46 +102,36 @@ func (s *shortfall) add(cells *rfi.Cells, subband int) (taken int64) {
 	return taken
 }
 
-// each visits, once, every baseline and channel that lacks some spectra, blanked channels aside.
-func (s *shortfall) each(visit func(baseline, channel int, lacking int64)) {
-	for i, key := range s.keys {
-		channel, station := int(key)/s.stations, int(key)%s.stations
-		places := s.places[channel*s.stations:][:s.stations]
-		for other, own := range s.rows[i*s.stations:][:s.stations] {
-			lacking := int64(own)
-			if place := int(places[other]); place != 0 && other < station {
-				continue
-			} else if place != 0 && other > station {
-				lacking += int64(s.rows[(place-1)*s.stations+station])
+// each visits every channel of the baseline a <= b that lacks some spectra, blanked channels aside.
+func (s *shortfall) each(a, b int, visit func(channel int, lacking int64)) {
+	if s == nil || len(s.keys) == 0 {
+		return
+	}
+	words := kernels.MaskWords(s.channels)
+	for i := range words {
+		for word := s.touched[a*words+i] | s.touched[b*words+i]; word != 0; word &= word - 1 {
+			channel, lacking := 64*i+bits.TrailingZeros64(word), int64(0)
+			if place := int(s.places[channel*s.stations+a]); place != 0 {
+				lacking = int64(s.rows[(place-1)*s.stations+b])
 			}
-			if lacking > 0 {
-				visit(kernels.Baseline(min(station, other), max(station, other)), channel, lacking)
+			if place := int(s.places[channel*s.stations+b]); place != 0 && a != b {
+				lacking += int64(s.rows[(place-1)*s.stations+a])
 			}
+			visit(channel, lacking)
 		}
 	}
 }
 
-// rescale corrects means that were divided by their baselines' counts. A flagged cell added zeros to the sums.
-func (s *shortfall) rescale(means []float32, counts []int64) {
-	size := len(means) / len(counts) / s.channels
-	s.each(func(baseline, channel int, lacking int64) {
-		values, count := means[(baseline*s.channels+channel)*size:][:size], counts[baseline]
-		if lacking == count {
-			clear(values)
-			return
-		}
-		scale := float64(count) / float64(count-lacking)
-		for i, value := range values {
-			values[i] = float32(float64(value) * scale)
-		}
-	})
-}
-
 // reweigh corrects weights, [baseline][channel], that are those of their baselines.
 func (s *shortfall) reweigh(weights []float32, counts []int64, fullSpectra int64) {
-	s.each(func(baseline, channel int, lacking int64) {
-		weights[baseline*s.channels+channel] = float32(float64(counts[baseline]-lacking) / float64(fullSpectra))
-	})
+	for b := range s.stations {
+		for a := range b + 1 {
+			baseline := kernels.Baseline(a, b)
+			s.each(a, b, func(channel int, lacking int64) {
+				weights[baseline*s.channels+channel] = float32(float64(counts[baseline]-lacking) / float64(fullSpectra))
+			})
+		}
+	}
 	if rfi.CountBlanked(s.blanked) == 0 {
 		return
 	}
@@ -160,27 +157,10 @@ func (in *Integration) weight(subband int) int64 {
 	return spectra*int64(in.channels-rfi.CountBlanked(s.blanked)) - s.total
 }
 
-// flag takes in a block's flags, and returns the weight that they took. good is what add returned for the block.
-func (g *integrator) flag(cells *rfi.Cells, lane int, good []int64) (lost int64) {
-	if cells == nil {
-		return 0
+// shortfall is a subband's, or nil.
+func (in *Integration) shortfall(subband int) *shortfall {
+	if in.shortfalls == nil {
+		return nil
 	}
-	taken := make([]int64, len(g.observation.Lanes[lane]))
-	g.eachSubband(lane, func(i, subband int) {
-		blanked := int64(rfi.CountBlanked(cells.Blanked(i))) * good[g.observation.Plan.Lanes[lane].Pointing(i)]
-		taken[i] = blanked + g.result.shortfalls[subband].add(cells, i)
-	})
-	for _, n := range taken {
-		lost += n
-	}
-	return lost
-}
-
-// rescale corrects all the means of a finished integration.
-func (g *integrator) rescale() {
-	if r := &g.result; r.shortfalls != nil {
-		inParallel(r.Subbands(), len(r.means)/parallelFloats, func(subband int) {
-			r.shortfalls[subband].rescale(r.Means(subband), r.counts[subband])
-		})
-	}
+	return &in.shortfalls[subband]
 }
