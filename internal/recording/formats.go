@@ -6,6 +6,7 @@ import (
 	"github.com/skyledger/skyledger/internal/format/foreign"
 	"github.com/skyledger/skyledger/internal/format/guppi"
 	"github.com/skyledger/skyledger/internal/format/mark5b"
+	"github.com/skyledger/skyledger/internal/format/pcap"
 	"github.com/skyledger/skyledger/internal/format/vdif"
 )
 
@@ -14,5 +15,5 @@ const otherFormats = "VDIF, DADA, GUPPI, Mark5B or pcap"
 
 // openers lists the formats in the order in which they are tried: those with a magic number come first.
 func openers() []format.Opener {
-	return []format.Opener{dada.Open, guppi.Open, foreign.Open, mark5b.Open, vdif.Open}
+	return []format.Opener{pcap.Open, dada.Open, guppi.Open, foreign.Open, mark5b.Open, vdif.Open}
 }

@@ -66,7 +66,10 @@ func (l layout) sampleBits() int {
 func (l layout) advance() int64 { return int64(l.times - l.overlap) }
 
 func (l layout) format(hz float64, s format.Settings) kernels.Format {
-	const high = 3.335875
+	const (
+		high      = 3.335875
+		maxFrames = 1 << 16 // of a block, so that one which is merely claimed takes no time
+	)
 	k := &kernels.Packing{Step: l.sampleBits(), Imag: l.bits}
 	if l.timeFirst {
 		k.Step *= l.band.Channels
@@ -90,6 +93,9 @@ func (l layout) format(hz float64, s format.Settings) kernels.Format {
 	samples := keyed.FrameSamples(hz, l.antennas*l.band.Channels*l.sampleBits(), max(32/l.sampleBits(), 1))
 	for samples >= 2*l.times && samples/2*l.sampleBits()%32 == 0 {
 		samples /= 2
+	}
+	for l.antennas*l.times/samples > maxFrames {
+		samples *= 2
 	}
 	return kernels.Format{Bits: l.bits, Real: l.band.Real, Packing: k, FrameSamples: samples}
 }
