@@ -29,6 +29,7 @@ type blockRecord struct {
 	Outcome  flagging.Outcome `json:"outcome"`
 	Attempts int              `json:"attempts"`
 	Backend  string           `json:"backend"`
+	Card     string           `json:"card,omitempty"`
 	Part     int              `json:"part"`
 	Parts    int              `json:"parts"`
 	Flags    []flagRecord     `json:"flags,omitempty"`
@@ -85,7 +86,8 @@ func blockEntries(b *flagging.Block) []entry {
 	for i := range entries {
 		entries[i] = entry{Kind: "block", Record: blockRecord{
 			Number: b.Number, Steps: b.Steps, Lane: b.Lane, Start: b.Start, First: b.First, Samples: b.Samples,
-			Outcome: b.Outcome, Attempts: b.Attempts, Backend: b.Backend, Part: i + 1, Parts: len(entries),
+			Outcome: b.Outcome, Attempts: b.Attempts, Backend: b.Backend, Card: b.Card,
+			Part: i + 1, Parts: len(entries),
 			Flags:   part(b.Flags, i, flagOf),
 			Packets: part(b.Packets, i, func(p flagging.Packets) packetsRecord { return packetsRecord(p) }),
 			Weights: part(b.Weights, i, func(w flagging.Weight) weightRecord { return weightRecord(w) }),

@@ -23,16 +23,16 @@ type pace struct {
 	stale      bool // its next block is taken as its speed, whatever came before
 }
 
-func (s *Stage) subbands(it *item) time.Duration {
-	return time.Duration(s.o.Plan.Lanes[it.block.Work.Lane].Subbands())
-}
+func (s *Stage) subbands(it *item) int { return s.o.Plan.Lanes[it.block.Work.Lane].Subbands() }
+
+func (p *pace) blockTime(subbands int) time.Duration { return p.perSubband * time.Duration(subbands) }
 
 // learn notes how long a card took over a block. A retry is traced, and so says nothing of its speed.
 func (s *Stage) learn(it *item) {
 	if it.attempts() > 1 {
 		return
 	}
-	c, took := it.worker.card, time.Since(it.worker.progress)/s.subbands(it)
+	c, took := it.worker.card, time.Since(it.worker.progress)/time.Duration(s.subbands(it))
 	if c.stale || c.perSubband == 0 {
 		c.perSubband = took
 	}
@@ -60,7 +60,7 @@ func (s *Stage) offers(due *agenda) (offers []*offer) {
 		}
 		running := s.running(c.active)
 		if len(running) == 0 {
-			c.stale = due.now.Sub(c.timed) > forgetAfter*c.perSubband*time.Duration(s.o.Plan.MaxSubbands())
+			c.stale = due.now.Sub(c.timed) > forgetAfter*c.blockTime(s.o.Plan.MaxSubbands())
 		}
 		o := &offer{card: c, room: min(c.active.info.Depth+1, maxInFlight)}
 		if wary || c.failures > 0 || c.perSubband == 0 && len(serving) > 1 {
@@ -77,7 +77,7 @@ func (s *Stage) offers(due *agenda) (offers []*offer) {
 	return offers
 }
 
-func (s *Stage) expect(o *offer, it *item) { o.backlog += cmp.Or(o.perSubband*s.subbands(it), untimed) }
+func (s *Stage) expect(o *offer, it *item) { o.backlog += cmp.Or(o.blockTime(s.subbands(it)), untimed) }
 
 // dispatch gives each waiting block to the card that is expected to finish it first, or leaves it for that card
 // if that is full. Products leave in order, so a slow card that took all it could hold would stall the fast ones.
@@ -119,7 +119,7 @@ func (s *Stage) soonest(offers []*offer, it *item) (best *offer) {
 		if o.stale && o.backlog == 0 && it.attempts() == 0 {
 			return 0
 		}
-		return o.backlog + o.perSubband*s.subbands(it)
+		return o.backlog + o.blockTime(s.subbands(it))
 	}
 	for _, o := range offers {
 		if (!careful || o.active.proven.After(it.faults[0])) && (best == nil || finish(o) < finish(best)) {
