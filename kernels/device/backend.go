@@ -3,7 +3,6 @@ package device
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -27,6 +26,8 @@ type backend struct {
 	spectra                cuda.Buffer
 	results                [2]cuda.Buffer
 	twiddles               cuda.Buffer
+	packing, levels        cuda.Buffer // empty for LOFAR's frames
+	limits, factors        cuda.Buffer // empty unless cells are flagged
 	correlator, beamformer *bank
 	lanes                  []lane
 	owned                  []cuda.Buffer
@@ -46,8 +47,9 @@ type input struct {
 
 // lane is a lane's constants on the device.
 type lane struct {
-	slots   cuda.Buffer // [subband][station]
-	centres cuda.Buffer // [subband]
+	starts  cuda.Buffer    // [subband][station][polarisation]
+	blanked [2]cuda.Buffer // as in kernels.Lane
+	centres cuda.Buffer    // [subband]
 }
 
 func (l lane) centresOf(b batch) cuda.Buffer { return b.of(l.centres, 8) }
@@ -67,7 +69,10 @@ func (c *Card) Open(plan *kernels.Plan, maxBatch int) (kernels.Backend, error) {
 		return nil, err
 	}
 	b := &backend{Card: c, plan: plan}
-	err := b.mapStaging()
+	err := b.chooseKernels()
+	if err == nil {
+		err = b.mapStaging()
+	}
 	if err == nil {
 		err = b.allocate(maxBatch)
 	}
@@ -141,40 +146,49 @@ func (b *backend) send(in input, block *kernels.Block) (*job, error) {
 func (b *backend) process(j *job, batch batch) error {
 	p, end := b.plan, batch.first+batch.count
 	if s := j.correlate; s != nil {
-		if err := b.filterBank(j, s, batch); err != nil {
-			return err
-		}
 		to := j.Visibilities[batch.first*p.VisibilityFloats() : end*p.VisibilityFloats()]
-		if err := b.produce(to, func(out cuda.Buffer) error { return b.correlate(out, s, batch) }); err != nil {
+		err := b.produce(j, s, batch, to, func(out, _ cuda.Buffer) error { return b.correlate(out, s, batch) })
+		if err != nil {
 			return err
 		}
 	}
 	s := j.beamform
-	if s == nil || p.Beamformer.Count(batch.pointing) == 0 {
+	if s == nil || p.Beamformer.Count(batch.pointing) == 0 && s.windows == 0 {
 		return nil
 	}
+	to := j.Beams[p.BeamFloats(j.Lane, batch.first, s.Count):p.BeamFloats(j.Lane, end, s.Count)]
+	return b.produce(j, s, batch, to, func(out, flags cuda.Buffer) error { return b.beamform(out, flags, j, s, batch) })
+}
+
+// produce makes a batch's spectra. Once the next result buffer is drained, it flags them and lets a kernel fill
+// that, and downloads it.
+func (b *backend) produce(j *job, s *pass, batch batch, to []float32, kernel func(result, flags cuda.Buffer) error) error {
+	turn := b.batches % len(b.results)
+	b.batches++
 	if err := b.filterBank(j, s, batch); err != nil {
 		return err
 	}
-	to := j.Beams[p.BeamFloats(j.Lane, batch.first, s.Count):p.BeamFloats(j.Lane, end, s.Count)]
-	return b.produce(to, func(out cuda.Buffer) error { return b.beamform(out, j, s, batch) })
-}
-
-// produce lets a kernel fill the next result buffer once that is drained, and downloads it.
-func (b *backend) produce(to []float32, kernel func(result cuda.Buffer) error) error {
-	turn := b.batches % len(b.results)
-	b.batches++
-	result := b.results[turn].Slice(0, 4*len(to))
 	if err := b.compute.WaitFor(b.events.drained[turn]); err != nil {
 		return err
 	}
-	if err := kernel(result); err != nil {
+	var flags cuda.Buffer
+	result, hostFlags := b.results[turn].Slice(0, 4*len(to)), s.flagsOf(batch)
+	if len(hostFlags) > 0 {
+		flags = b.results[turn].Slice(result.Len(), result.Len()+len(hostFlags))
+		if err := b.flag(flags, j, s, batch); err != nil {
+			return err
+		}
+	}
+	if err := kernel(result, flags); err != nil {
 		return err
 	}
 	if err := follow(b.download, b.compute, b.events.computed[turn]); err != nil {
 		return err
 	}
 	if err := b.download.Download(asBytes(to), result); err != nil {
+		return err
+	}
+	if err := b.download.Download(hostFlags, flags); err != nil {
 		return err
 	}
 	return b.download.Record(b.events.drained[turn])
@@ -186,32 +200,6 @@ func follow(stream, leader *cuda.Stream, event *cuda.Event) error {
 		return err
 	}
 	return stream.WaitFor(event)
-}
-
-// launch queues a kernel, and in a traced block also waits for it.
-func (b *backend) launch(name string, grid cuda.Dim, sharedBytes int, args ...any) error {
-	if !slices.Contains(b.launched, name) {
-		b.launched = append(b.launched, name)
-	}
-	if b.timings == nil {
-		return b.Card.launch(name, grid, sharedBytes, args...)
-	}
-	if err := b.compute.Record(b.events.before); err != nil {
-		return err
-	}
-	if err := b.Card.launch(name, grid, sharedBytes, args...); err != nil {
-		return err
-	}
-	if err := errors.Join(b.compute.Record(b.events.after), b.events.after.Synchronize()); err != nil {
-		return inKernel(name, err)
-	}
-	elapsed, err := b.events.after.Since(b.events.before)
-	i := slices.IndexFunc(b.timings, func(t kernels.Timing) bool { return t.Kernel == name })
-	if i < 0 {
-		i, b.timings = len(b.timings), append(b.timings, kernels.Timing{Kernel: name})
-	}
-	b.timings[i].Elapsed += elapsed
-	return err
 }
 
 func (b *backend) Wait() error {
@@ -234,15 +222,6 @@ func (b *backend) suspect(err error) error {
 		fault.Kernel = strings.Join(b.launched, " or ")
 	}
 	return fault
-}
-
-func (b *backend) Trace(block *kernels.Block) ([]kernels.Timing, error) {
-	b.timings = []kernels.Timing{}
-	defer func() { b.timings = nil }()
-	if err := b.Submit(block); err != nil {
-		return nil, err
-	}
-	return b.timings, b.Wait()
 }
 
 // Close waits for the card to go quiet. If that fails it frees nothing, since copies may still be running.

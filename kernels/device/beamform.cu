@@ -1,4 +1,4 @@
-// The beamformer. It detects and averages in registers, so only finished samples reach memory.
+// The portable beamformer. It detects and averages in registers, so only finished samples reach memory.
 //
 // Coherent beams are a product over stations on tensor cores. With u the conjugate of a weight, and (re, im)
 // interleaved along the summed axis, Re = u . x and Im = u . (-i x), as in the correlator:
@@ -10,40 +10,12 @@
 // The columns are 8 / G samples of G spectra each, G being the largest power of two up to 8 and the average. A
 // longer average takes several rounds, in which each thread keeps adding to its own sample.
 #include "spectra.cuh"
+#include "stokes.cuh"
 #include "tensor.cuh"
 
 namespace beams {
 
 constexpr int THREADS = 256, TILE_BEAMS = 16, MAX_TILES = 2, STEP_STATIONS = 8;
-enum Stokes { I, IQUV, VOLTAGES };
-
-// Where a spectrum of input 0 lies in a channel; each further input is a chunk later.
-__device__ __forceinline__ size_t place(int spectrum, int inputs) {
-    return (size_t)(spectrum / CHUNK_SPECTRA) * inputs * CHUNK_SPECTRA + spectrum % CHUNK_SPECTRA;
-}
-
-__device__ __forceinline__ void detect_into(float4& sum, float2 x, float2 y, float factor, int stokes) {
-    const float xx = x.x * x.x + x.y * x.y, yy = y.x * y.x + y.y * y.y;
-    float4 v = make_float4(xx + yy, xx - yy, 2 * (x.x * y.x + x.y * y.y), 2 * (x.y * y.x - x.x * y.y));
-    if (stokes == VOLTAGES) v = make_float4(x.x, x.y, y.x, y.y);
-    sum = make_float4(fmaf(v.x, factor, sum.x), fmaf(v.y, factor, sum.y), fmaf(v.z, factor, sum.z),
-                      fmaf(v.w, factor, sum.w));
-}
-
-__device__ __forceinline__ void store(float* out, size_t sample, float4 v, int components) {
-    if (components == 1) out[sample] = v.x;
-    if (components == 2) ((float2*)out)[sample] = make_float2(v.x, v.y);
-    if (components == 4) ((float4*)out)[sample] = v;
-}
-
-__device__ __forceinline__ float4 plus(float4 a, float4 b) {
-    return make_float4(a.x + b.x, a.y + b.y, a.z + b.z, a.w + b.w);
-}
-
-__device__ __forceinline__ float4 from_lane(float4 v, int mask) {
-    return make_float4(__shfl_xor_sync(~0u, v.x, mask), __shfl_xor_sync(~0u, v.y, mask),
-                       __shfl_xor_sync(~0u, v.z, mask), __shfl_xor_sync(~0u, v.w, mask));
-}
 
 // Fills [tile][step][lane][register] with conjugate weights, as multiply_add takes its first operand.
 __device__ __forceinline__ void make_weights(__half2* weights, const double* __restrict__ delays, double frequency,
@@ -54,8 +26,7 @@ __device__ __forceinline__ void make_weights(__half2* weights, const double* __r
                   station = step * STEP_STATIONS + reg / 2 * 4 + lane % 4;
         float2 u = {};
         if (beam < beams && station < stations) {
-            const double turns = frequency * delays[beam * stations + station];
-            __sincosf(6.28318530718f * (float)(turns - rint(turns)), &u.y, &u.x);
+            __sincosf(beam_phase(frequency, delays[beam * stations + station]), &u.y, &u.x);
         }
         weights[i] = __float22half2_rn(u);
     }
@@ -101,12 +72,13 @@ struct Voltages {
 // Makes the samples [from, to) of the coherent beams, for subbands that share a pointing.
 //
 // Grid: (groups of beams x runs of samples, channels, subbands). out: [subband][all_beams][channel][samples]
-// [component]. delays: [beam][station]. factors: [spectrum], what it counts for in its sample.
+// [component]. delays: [beam][station]. factors: [subband][channel][spectrum], what it counts for in its sample,
+// in rows of factor_stride, which is 0 if all channels share one.
 extern "C" __global__ void __launch_bounds__(beams::THREADS, 2)
     beamform(float* __restrict__ out, const uint32_t* __restrict__ spectra, const double* __restrict__ delays,
-             const double* __restrict__ centres, const float* __restrict__ factors, double channel_width, int stations,
-             int pols, int chunks, int coherent, int all_beams, int tiles, int stokes, int components, int average,
-             int samples, int from, int to, int run) {
+             const double* __restrict__ centres, const float* __restrict__ factors, double channel_width,
+             double first_offset, int stations, int chunks, int coherent, int all_beams, int average, int samples,
+             int factor_stride, int from, int to, int run, int pols, int tiles, int stokes, int components) {
     using namespace beams;
     extern __shared__ uint4 weights[];
 
@@ -116,11 +88,12 @@ extern "C" __global__ void __launch_bounds__(beams::THREADS, 2)
               steps = (stations + STEP_STATIONS - 1) / STEP_STATIONS;
     from += blockIdx.x / groups * run, to = min(to, from + run);
     make_weights((__half2*)weights, delays + first_beam * stations,
-                 centres[blockIdx.z] + (channel - channels / 2) * channel_width, coherent - first_beam, stations, tiles,
+                 centres[blockIdx.z] + first_offset + channel * channel_width, coherent - first_beam, stations, tiles,
                  steps);
     __syncthreads();
 
     spectra += ((size_t)blockIdx.z * channels + channel) * chunks * inputs * CHUNK_SPECTRA;
+    factors += ((size_t)blockIdx.z * channels + channel) * factor_stride;
     const int log_g = min(31 - __clz(average), 3), g = 1 << log_g, warp_samples = 8 >> log_g;
     for (int first = from + threadIdx.x / 32 * warp_samples; first < to; first += THREADS / 32 * warp_samples) {
         float4 sums[MAX_TILES][4] = {};
@@ -130,8 +103,8 @@ extern "C" __global__ void __launch_bounds__(beams::THREADS, 2)
                 return sample < to && within < average ? sample * average + within : -1;
             };
             const int loaded = spectrum(lane / 4);
-            const Voltages v(weights, loaded < 0 ? nullptr : spectra + place(loaded, inputs), stations, pols, tiles,
-                             steps);
+            const Voltages v(weights, loaded < 0 ? nullptr : spectra + place(loaded, 0, inputs, UNSWIZZLED), stations,
+                             pols, tiles, steps);
 #pragma unroll
             for (int column = 0; column < 2; column++) {
                 const int m = spectrum(lane % 4 * 2 + column);
@@ -157,41 +130,4 @@ extern "C" __global__ void __launch_bounds__(beams::THREADS, 2)
             if (g == 1 && sample + 1 < to) store(out, at + 1, right, components);
         }
     }
-}
-
-// Makes the beams that follow the coherent ones: the incoherent one if there is one, and then a station each.
-//
-// Grid: (their samples, a thread each; channels; subbands). valid: [station of the plan][mask_words], and
-// numbers: [station], its place there. `unit` undoes the filter bank's scale, as the factors do.
-extern "C" __global__ void __launch_bounds__(beams::THREADS, 2)
-    detect(float* __restrict__ out, const __half2* __restrict__ spectra, const float* __restrict__ factors,
-           const uint32_t* __restrict__ valid, const int32_t* __restrict__ numbers, int stations, int pols, int chunks,
-           int coherent, int incoherent, int all_beams, int stokes, int components, int average, int samples,
-           int mask_words, float unit) {
-    using namespace beams;
-    const int index = blockIdx.x * THREADS + threadIdx.x, beam = coherent + index / samples, sample = index % samples;
-    if (beam >= all_beams) return;
-    const int channels = gridDim.y, inputs = stations * pols, alone = beam - coherent - incoherent;  // or -1 for all
-    spectra += ((size_t)blockIdx.z * channels + blockIdx.y) * chunks * inputs * CHUNK_SPECTRA;
-
-    float factor = 0;
-    if (alone >= 0) {
-        int count = 0;
-        for (int m = sample * average; m < (sample + 1) * average; m++) {
-            count += valid[numbers[alone] * mask_words + m / 32] >> m % 32 & 1;
-        }
-        factor = unit / max(count, 1);
-    }
-    float4 sum = {};
-    for (int m = sample * average; m < (sample + 1) * average; m++) {
-        const __half2* column = spectra + place(m, inputs);
-        float4 part = {};
-        for (int station = max(alone, 0); station < (alone < 0 ? stations : alone + 1); station++) {
-            const __half2* x = column + station * pols * CHUNK_SPECTRA;
-            detect_into(part, __half22float2(*x), pols == 2 ? __half22float2(x[CHUNK_SPECTRA]) : float2{},
-                        alone < 0 ? factors[m] : factor, stokes);
-        }
-        sum = plus(sum, part);
-    }
-    store(out, (((size_t)blockIdx.z * all_beams + beam) * channels + blockIdx.y) * samples + sample, sum, components);
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/skyledger/skyledger/kernels"
 )
 
-// These mirror beamform.cu.
+// These mirror beamform.cu and detect.cu.
 const (
 	beamformKernel = "beamform"
 	detectKernel   = "detect"
@@ -57,25 +57,33 @@ func beamFactors(p *kernels.Plan, s kernels.Spectra, pointing int, scale float32
 }
 
 // beamform makes all beams of a batch from its spectra.
-func (b *backend) beamform(out cuda.Buffer, j *job, s *pass, batch batch) error {
+func (b *backend) beamform(out, flags cuda.Buffer, j *job, s *pass, batch batch) error {
 	p, f := b.plan, b.plan.Beamformer
 	beams, all, samples := f.Beams[batch.pointing], f.Count(batch.pointing), s.Count/f.Average
 	stations, pols := int32(len(f.Stations)), int32(p.Format.Pols)
 	stokes, components := stokesCode(f.Stokes), int32(p.BeamComponents())
 
-	tileBytes := ceilDiv(len(f.Stations), stepStations) * stepStations * tileBeams * 4
-	tiles := min(maxTiles, ceilDiv(beams.Coherent, tileBeams), maxWeightBytes/tileBytes)
-	run := max(runSpectra/f.Average, beamThreads/32)
+	factors, factorStride := j.factors[batch.pointing], int32(0)
+	if s.windows > 0 {
+		if err := b.weigh(flags, factors, s, batch); err != nil {
+			return err
+		}
+		factors, factorStride = b.factors, int32(s.Count)
+	}
 	for i, cell := range j.cells {
 		from, to := cell.Within(s.First/int64(f.Average), samples, f.SampleLength())
 		if from == to || beams.Coherent == 0 {
 			continue
 		}
-		grid := cuda.Dim{X: ceilDiv(beams.Coherent, tiles*tileBeams) * ceilDiv(to-from, run), Y: f.Bank.Channels, Z: batch.count}
-		err := b.launch(beamformKernel, grid, tiles*tileBytes,
-			out, b.spectra, j.beamDelays[i][batch.pointing], b.lanes[j.Lane].centresOf(batch), j.factors[batch.pointing],
-			p.SampleRateHz/float64(f.Bank.Stride()), stations, pols, int32(chunks(s.Count)), int32(beams.Coherent),
-			int32(all), int32(tiles), stokes, components, int32(f.Average), int32(samples), int32(from), int32(to), int32(run))
+		l := b.portableBeams(beams.Coherent)
+		if s.consumer != nil {
+			l = b.hopperBeams(s.consumer, beams.Coherent, to-from, batch.count*s.Channels)
+		}
+		grid := cuda.Dim{X: ceilDiv(beams.Coherent, l.beams) * ceilDiv(to-from, l.run), Y: s.Channels, Z: batch.count}
+		err := b.launch(l.kernel, grid, l.sharedBytes, append([]any{out, b.spectra, j.beamDelays[i][batch.pointing],
+			b.lanes[j.Lane].centresOf(batch), factors, p.SampleRateHz / float64(s.Stride()),
+			s.OffsetHz(0, p.SampleRateHz), stations, int32(chunks(s.Count)), int32(beams.Coherent), int32(all),
+			int32(f.Average), int32(samples), factorStride, int32(from), int32(to), int32(l.run)}, l.args...)...)
 		if err != nil {
 			return err
 		}
@@ -83,13 +91,25 @@ func (b *backend) beamform(out cuda.Buffer, j *job, s *pass, batch batch) error 
 	if all == beams.Coherent {
 		return nil
 	}
-	incoherent := int32(0)
-	if beams.Incoherent {
-		incoherent = 1
-	}
-	grid := cuda.Dim{X: ceilDiv((all-beams.Coherent)*samples, beamThreads), Y: f.Bank.Channels, Z: batch.count}
-	return b.launch(detectKernel, grid, 0,
-		out, b.spectra, j.factors[batch.pointing], s.masks[batch.pointing], s.numbers, stations, pols,
-		int32(chunks(s.Count)), int32(beams.Coherent), incoherent, int32(all), stokes, components, int32(f.Average),
-		int32(samples), maskWords(s.Count), beamUnit(f, s.scale))
+	grid := cuda.Dim{X: ceilDiv((all-beams.Coherent)*samples, beamThreads), Y: s.Channels, Z: batch.count}
+	return b.launch(b.kernels[detectKernel], grid, 0,
+		out, b.spectra, factors, s.masks[batch.pointing], s.numbers, flags, stations, pols, int32(chunks(s.Count)),
+		s.swizzle, int32(beams.Coherent), count(beams.Incoherent), int32(all), stokes, components, int32(f.Average),
+		int32(samples), factorStride, maskWords(s.Count), int32(s.windows), beamUnit(f, s.scale))
+}
+
+// beamLaunch is how one of the coherent beamformers is launched.
+type beamLaunch struct {
+	kernel      *kernel
+	beams, run  int // what a thread block makes: so many beams over so many samples
+	sharedBytes int
+	args        []any // after those that both take
+}
+
+func (b *backend) portableBeams(coherent int) beamLaunch {
+	p, f := b.plan, b.plan.Beamformer
+	tileBytes := ceilDiv(len(f.Stations), stepStations) * stepStations * tileBeams * 4
+	tiles := min(maxTiles, ceilDiv(coherent, tileBeams), maxWeightBytes/tileBytes)
+	return beamLaunch{b.kernels[beamformKernel], tiles * tileBeams, max(runSpectra/f.Average, beamThreads/32),
+		tiles * tileBytes, []any{int32(p.Format.Pols), int32(tiles), stokesCode(f.Stokes), int32(p.BeamComponents())}}
 }

@@ -1,4 +1,4 @@
-// The correlator. With (re, im) interleaved along the summed axis, conj(a) b is two real products:
+// The portable correlator. With (re, im) interleaved along the summed axis, conj(a) b is two real products:
 //
 //     Re = a . b          Im = a . (-i b)
 //
@@ -23,16 +23,9 @@ constexpr int TILE = 128, SQUARE = 32, THREADS = 512, STAGE_CHUNKS = 4;
 constexpr int SIDE_BYTES = STAGE_CHUNKS * TILE * CHUNK_BYTES, STAGE_BYTES = 2 * SIDE_BYTES;
 constexpr int STAGES = __CUDA_ARCH__ >= 800 ? 3 : 2;  // what the least of those cards has room for
 
-// The pair (a, b) at an index b (b + 1) / 2 + a.
-__device__ __forceinline__ int2 triangle(int index) {
-    int b = 0;
-    while (index > b) index -= ++b;
-    return make_int2(index, b);
-}
-
 // Where half of an input's chunk lies in a side. Every other four inputs swap halves, so that the eight rows of
 // a matrix load fall in different banks.
-__device__ __forceinline__ int place(int input, int half) {
+__device__ __forceinline__ int place_in_side(int input, int half) {
     return input * CHUNK_BYTES + (half ^ (input >> 2 & 1)) * 16;
 }
 
@@ -43,7 +36,7 @@ __device__ __forceinline__ void load_side(char* side, const char* stage, int fir
 #pragma unroll
     for (int i = 0; i < STAGE_CHUNKS; i += 2) {
         const int chunk = i + (threadIdx.x >> 8);
-        start_copy(side + chunk * TILE * CHUNK_BYTES + place(input, half),
+        start_copy(side + chunk * TILE * CHUNK_BYTES + place_in_side(input, half),
                    stage + (chunk * inputs + first_input + input) * CHUNK_BYTES + half * 16);
     }
 }
@@ -115,9 +108,9 @@ extern "C" __global__ void __launch_bounds__(correlator::THREADS, 1)
         commit_copies();
     };
 
-    const uint32_t a_address = shared_address(stages) + place(square.x * SQUARE + lane % 16, lane / 16);
+    const uint32_t a_address = shared_address(stages) + place_in_side(square.x * SQUARE + lane % 16, lane / 16);
     const uint32_t b_address =
-        shared_address(stages) + (diagonal ? 0 : SIDE_BYTES) + place(square.y * SQUARE + lane % 16, lane / 16);
+        shared_address(stages) + (diagonal ? 0 : SIDE_BYTES) + place_in_side(square.y * SQUARE + lane % 16, lane / 16);
     Sums sums;
     for (int step = 0; step < STAGES - 1; step++) load(step);
     for (int step = 0; step < steps; step++) {

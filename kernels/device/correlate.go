@@ -21,9 +21,12 @@ func correlateSharedBytes(variant string) int {
 
 // correlate sums the spectra of a batch of subbands into visibilities, undoing the filter bank's scale.
 func (b *backend) correlate(visibilities cuda.Buffer, s *pass, batch batch) error {
+	if s.consumer != nil {
+		return b.correlateOnHopper(visibilities, s, batch)
+	}
 	p := b.plan
 	side := ceilDiv(p.Stations*p.Format.Pols, correlateTileInputs)
 	grid := cuda.Dim{X: side * (side + 1) / 2, Y: s.Channels, Z: batch.count}
-	return b.launch(correlateKernel, grid, correlateSharedBytes(b.variant.Name),
+	return b.launch(b.kernels[correlateKernel], grid, correlateSharedBytes(b.variant.Name),
 		visibilities, b.spectra, int32(p.Stations), int32(p.Format.Pols), int32(chunks(s.Count)), 1/(s.scale*s.scale))
 }

@@ -28,11 +28,11 @@ func (c *Card) Drill(kind kernels.Drill) error {
 		return Classify(err)
 	case kernels.DrillIllegalAddress:
 		const unmapped = int64(1) << 12
-		return c.launch(drillKernel, one, 0, drillIllegalAddress, unmapped)
+		return c.launch(c.kernels[drillKernel], one, 0, drillIllegalAddress, unmapped)
 	case kernels.DrillTrap:
-		return c.launch(drillKernel, one, 0, drillTrap, int64(0))
+		return c.launch(c.kernels[drillKernel], one, 0, drillTrap, int64(0))
 	case kernels.DrillHang:
-		return c.launch(drillKernel, one, 0, drillHang, kernels.HangDuration.Nanoseconds())
+		return c.launch(c.kernels[drillKernel], one, 0, drillHang, kernels.HangDuration.Nanoseconds())
 	default:
 		return fmt.Errorf("a card cannot cause the fault %q", kind)
 	}

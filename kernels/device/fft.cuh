@@ -2,7 +2,7 @@
 // Decimation in frequency, four bits a pass; frequency k ends at the position that is k's bits reversed.
 #pragma once
 
-#include <stdint.h>
+#include "station.cuh"
 
 namespace fft {
 
@@ -11,10 +11,6 @@ constexpr int LOG_POINTS = 12, POINTS = 1 << LOG_POINTS, THREADS = 256;
 // Padding that keeps the strides of all passes, and of reading one channel over time, in different banks.
 __device__ __forceinline__ constexpr int padded(int point) { return point + (point >> 4) + (point >> 8) * 2; }
 constexpr int PADDED_POINTS = POINTS + POINTS / 16 + POINTS / 128;
-
-__device__ __forceinline__ float2 times(float2 a, float2 b) {
-    return make_float2(a.x * b.x - a.y * b.y, a.x * b.y + a.y * b.x);
-}
 
 // z exp(-2 pi i k / 16), for a k below 8 that is known at compile time.
 __device__ __forceinline__ float2 turn_sixteenths(float2 z, int k) {

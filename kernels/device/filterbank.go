@@ -19,17 +19,25 @@ const (
 	stageChunks       = 4
 )
 
-// stationEntry is filterbank::Station.
-type stationEntry struct {
-	delay                          [3]float64
-	shift, window, samples, number int32
-}
+// stationEntry and gainEntry are Station and Gain in station.cuh.
+type (
+	stationEntry struct {
+		delay                                  [3]float64
+		shift, window, samples, number, odd, _ int32
+	}
+	gainEntry struct{ size, turns float32 }
+)
 
-// bank is one of a plan's filter banks, and its constants on the device.
+// bank is one of a plan's filter banks: its kernels, and its constants on the device.
 type bank struct {
 	kernels.FilterBank
+	index    int // 0 for the correlator's and 1 for the beamformer's
 	stations []int32
-	peak     float64 // the largest value that it could give, before any gain
+	gain     float64 // the most that it can make of samples whose parts are at most 1
+
+	tile     *tile   // if Hopper's filter bank makes the spectra
+	consumer *kernel // if one of Hopper's products reads them
+	swizzle  int32
 
 	coefficients, bandpass, numbers cuda.Buffer
 }
@@ -44,7 +52,7 @@ func banks(p *kernels.Plan) (list []*bank) {
 		list = append(list, b)
 	}
 	if f := p.Beamformer; f != nil {
-		b := &bank{FilterBank: f.Bank}
+		b := &bank{FilterBank: f.Bank, index: 1}
 		for _, station := range f.Stations {
 			b.stations = append(b.stations, int32(station))
 		}
@@ -54,17 +62,21 @@ func banks(p *kernels.Plan) (list []*bank) {
 }
 
 // load puts the bank's constants on the device.
-func (b *bank) load(format kernels.Format, constant func([]byte) cuda.Buffer) {
-	bandpass := b.Bandpass
+func (b *bank) load(constant func([]byte) cuda.Buffer) {
+	coefficients, bandpass := b.Coefficients(), b.Bandpass
 	if len(bandpass) == 0 {
 		bandpass = slices.Repeat([]float32{1}, b.Channels)
 	}
-	gain := 0.0
-	for _, h := range b.Prototype() {
-		gain += math.Abs(h)
+	sum := 0.0
+	for _, h := range coefficients {
+		sum += math.Abs(float64(h))
 	}
-	b.peak = math.Ldexp(math.Sqrt2*gain*float64(slices.Max(bandpass)), format.Bits-1)
-	b.coefficients, b.bandpass = constant(asBytes(b.Coefficients())), constant(asBytes(bandpass))
+	b.gain = math.Sqrt2 * sum * float64(slices.Max(bandpass))
+	if t := b.tile; t != nil {
+		coefficients, bandpass = t.arrange(coefficients, bandpass)
+		t.twiddles = constant(asBytes(blockTwiddles(b.Channels)))
+	}
+	b.coefficients, b.bandpass = constant(asBytes(coefficients)), constant(asBytes(bandpass))
 	b.numbers = constant(asBytes(b.stations))
 }
 
@@ -99,17 +111,6 @@ func twiddles() []float32 {
 	return table
 }
 
-// slotTable is a lane's slots as [subband][station], so that a batch is a run of it.
-func slotTable(lane kernels.Lane) []int32 {
-	var table []int32
-	for subband := range lane.Subbands() {
-		for _, slots := range lane.Slots {
-			table = append(table, int32(slots[subband]))
-		}
-	}
-	return table
-}
-
 func (s *pass) stationEntries(p *kernels.Plan, block *kernels.Block, cell kernels.DelayCell, pointing int) []stationEntry {
 	var first, step float64 // the centre of the first spectrum, and from one to the next, in seconds
 	if len(block.Delays) > 0 {
@@ -123,8 +124,9 @@ func (s *pass) stationEntries(p *kernels.Plan, block *kernels.Block, cell kernel
 			delay:   [3]float64{d.At(first), (d.Seconds[1] + 2*first*d.Seconds[2]) * step, d.Seconds[2] * step * step},
 			shift:   int32(d.Shift),
 			window:  int32(s.WindowStart(s.First) - d.Shift - in.First),
-			samples: int32(in.Bytes() / p.FrameBytes(block.Lane) * p.Format.FrameSamples),
+			samples: int32(min(in.Bytes()/p.FrameBytes(block.Lane)*p.Format.FrameSamples, math.MaxInt32)),
 			number:  station,
+			odd:     int32(s.WindowStart(s.First)-d.Shift)&1 ^ count(block.OddOrigin),
 		}
 	}
 	return entries
@@ -140,7 +142,6 @@ func (b *backend) filterBank(j *job, s *pass, batch batch) error {
 	if j.Calibration != nil {
 		gains = batch.of(j.gains, 8*p.Stations*p.Format.Pols)
 	}
-	group := max(tilePoints/s.Stride(), chunkSpectra) // spectra in a whole number of tiles and of chunks
 	for i, cell := range j.cells {
 		from, to := cell.Within(s.First, s.Count, s.Stride())
 		if from == to {
@@ -149,18 +150,36 @@ func (b *backend) filterBank(j *job, s *pass, batch batch) error {
 		if to == s.Count {
 			to = chunks(s.Count) * chunkSpectra // the padding is invalid, and so becomes zeros
 		}
-		tiles := (ceilDiv(to, group) - from/group) * group * s.Stride() / tilePoints
-		err := b.launch(filterBankKernel, cuda.Dim{X: tiles * len(s.stations) * p.Format.Pols, Y: batch.count}, 0,
-			b.spectra, j.frames, s.entries[i][batch.pointing], s.masks[batch.pointing], batch.of(lane.slots, 4*p.Stations),
-			s.coefficients, b.twiddles, s.bandpass, centres, gains, j.extraDelays, p.SampleRateHz,
-			int64(stationBytes(p)), int32(p.FrameBytes(j.Lane)), log2(p.Format.FrameSamples), int32(p.Format.Bits),
-			int32(p.Stations), int32(len(s.stations)), int32(p.Format.Pols), log2(s.Stride()), int32(s.Taps),
-			int32(chunks(s.Count)), maskWords(s.Count), int32(from), int32(to), s.scale)
+		args := func(twiddles cuda.Buffer, scale float32, own ...any) []any {
+			return append([]any{b.spectra, j.frames, s.entries[i][batch.pointing], s.masks[batch.pointing],
+				batch.of(lane.starts, 4*p.Stations*p.Format.Pols), s.coefficients, twiddles, s.bandpass, centres, gains,
+				j.extraDelays, p.SampleRateHz, int64(stationBytes(p)), int32(p.FrameBytes(j.Lane)),
+				log2(p.Format.FrameSamples), int32(p.Stations), int32(len(s.stations)), int32(chunks(s.Count)),
+				maskWords(s.Count), s.swizzle, int32(from), int32(to), scale}, own...)
+		}
+		var err error
+		if t := s.tile; t != nil {
+			grid, own := t.grid(len(s.stations), batch.count, from, to, b.device.Multiprocessors)
+			err = b.launch(t.kernel, grid, t.sharedBytes, args(t.twiddles, s.scale*t.unit, own...)...)
+		} else {
+			group := max(tilePoints/s.Channels, chunkSpectra) // spectra in a whole number of tiles and of chunks
+			tiles := (ceilDiv(to, group) - from/group) * group * s.Channels / tilePoints
+			err = b.launch(b.kernels[filterBankKernel], cuda.Dim{X: tiles * len(s.stations) * p.Format.Pols, Y: batch.count}, 0,
+				args(b.twiddles, s.scale, int32(p.Format.Bits), int32(p.Format.Pols), log2(s.Channels), int32(s.Taps),
+					b.packing, b.levels, j.Peak)...)
+		}
 		if err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func count(is bool) int32 {
+	if is {
+		return 1
+	}
+	return 0
 }
 
 func log2(n int) int32 { return int32(bits.TrailingZeros(uint(n))) }

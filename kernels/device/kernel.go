@@ -1,6 +1,7 @@
 package device
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -11,6 +12,7 @@ import (
 // kernel is a loaded kernel with the one shape of thread block that it is launched in.
 type kernel struct {
 	name        string
+	entry       string // in the PTX, if that is not its name
 	threads     int
 	sharedBytes int // dynamic: the most that a launch asks for
 	function    *cuda.Function
@@ -29,6 +31,8 @@ func (c *Card) kernelList() []*kernel {
 		{name: correlateKernel, threads: correlateThreads, sharedBytes: correlateSharedBytes(c.variant.Name)},
 		{name: beamformKernel, threads: beamThreads, sharedBytes: maxWeightBytes},
 		{name: detectKernel, threads: beamThreads},
+		{name: kurtosisKernel, threads: flagThreads},
+		{name: weighKernel, threads: flagThreads},
 		{name: drillKernel, threads: 1},
 	}
 }
@@ -43,14 +47,39 @@ func (c *Card) Resources() []KernelResources {
 	return list
 }
 
-func (c *Card) loadKernels() error {
-	module, err := c.context.LoadModule(c.variant.Source)
+func (c *Card) loadModule(source []byte) (*cuda.Module, error) {
+	module, err := c.context.LoadModule(source)
 	if err != nil {
 		fault := kernels.AsFault(Classify(fmt.Errorf("loading the %s kernels: %w", c.variant.Name, err)))
 		if c.tuned && (errors.Is(err, cuda.ErrInvalidPTX) || errors.Is(err, cuda.ErrNoBinaryForGPU)) {
 			fault.Class = kernels.ClassKernel // the portable ones may load
 		}
-		return fault
+		return nil, fault
+	}
+	return module, nil
+}
+
+// specialise loads one of Hopper's kernels with some constants, unless an earlier backend has.
+func (c *Card) specialise(k kernel, constants map[string]int) (*kernel, error) {
+	key := fmt.Sprint(k.name, k.entry, constants)
+	if loaded := c.kernels[key]; loaded != nil {
+		return loaded, nil
+	}
+	module, err := c.loadModule(c.variant.Specialise(k.name, constants))
+	if err == nil {
+		err = c.resolve(module, &k)
+	}
+	if err != nil {
+		return nil, inKernel(k.name, err)
+	}
+	c.kernels[key] = &k
+	return &k, nil
+}
+
+func (c *Card) loadKernels() error {
+	module, err := c.loadModule(c.variant.Source)
+	if err != nil {
+		return err
 	}
 	c.kernels = map[string]*kernel{}
 	for _, k := range c.kernelList() {
@@ -68,7 +97,7 @@ const maxStackBytes = 1024
 
 // resolve also forces a driver that loads lazily to load the kernel now.
 func (c *Card) resolve(module *cuda.Module, k *kernel) (err error) {
-	if k.function, err = module.Function(k.name); err != nil {
+	if k.function, err = module.Function(cmp.Or(k.entry, k.name)); err != nil {
 		return err
 	}
 	if k.resources, err = k.function.Resources(); err != nil {
@@ -95,7 +124,6 @@ func (c *Card) resolve(module *cuda.Module, k *kernel) (err error) {
 }
 
 // launch queues a kernel on the compute stream.
-func (c *Card) launch(name string, grid cuda.Dim, sharedBytes int, args ...any) error {
-	k := c.kernels[name]
-	return inKernel(name, c.compute.Launch(k.function, grid, cuda.Dim{X: k.threads}, sharedBytes, args...))
+func (c *Card) launch(k *kernel, grid cuda.Dim, sharedBytes int, args ...any) error {
+	return inKernel(k.name, c.compute.Launch(k.function, grid, cuda.Dim{X: k.threads}, sharedBytes, args...))
 }

@@ -15,7 +15,7 @@ const (
 
 	// Batches this large fill the largest card, and let a block's download start well before its last kernel.
 	batchSpectraBytes = 2 << 30
-	batchResultBytes  = 128 << 20
+	batchResultBytes  = 704 << 20
 
 	reserveBytes = 64 << 20 // left free for the driver, and for rounding each allocation up
 )
@@ -36,7 +36,7 @@ func stationBytes(p *kernels.Plan) int {
 	return ceilDiv(p.MaxFrames*widest, alignment) * alignment
 }
 
-// resultBytes is the room for one subband's visibilities or beams.
+// resultBytes is the room for one subband's visibilities or beams, and its flags.
 func resultBytes(p *kernels.Plan) int {
 	floats := max(p.VisibilityFloats(), 1)
 	if f := p.Beamformer; f != nil {
@@ -44,12 +44,12 @@ func resultBytes(p *kernels.Plan) int {
 			floats = max(floats, f.Count(pointing)*f.Bank.Channels*f.Bank.MaxSpectra/f.Average*p.BeamComponents())
 		}
 	}
-	return 4 * floats
+	return 4*floats + p.FlagBytes()/p.MaxSubbands()
 }
 
 func (l layout) bytes(p *kernels.Plan) int64 {
 	return int64(l.depth*(p.Stations*stationBytes(p)+tableBytes(p)) +
-		l.batch*(spectraBytes(p)+2*resultBytes(p)) + reserveBytes)
+		l.batch*(spectraBytes(p)+factorBytes(p)+2*resultBytes(p)) + reserveBytes)
 }
 
 // layouts lists what a plan can run in, fastest first.
@@ -130,16 +130,22 @@ func (b *backend) allocateLayout() (err error) {
 	for i := range b.results {
 		b.results[i] = alloc(b.layout.batch * resultBytes(p))
 	}
-	b.twiddles = constant(asBytes(twiddles()))
-	list := banks(p)
-	for _, bank := range list {
-		bank.load(p.Format, constant)
+	b.factors = alloc(b.layout.batch * factorBytes(p))
+	b.twiddles, b.limits = constant(asBytes(twiddles())), constant(asBytes(kurtosisLimits(p.Kurtosis)))
+	if k := p.Format.Packing; k != nil {
+		b.packing, b.levels = constant(asBytes(packingEntries(p.Format))), constant(asBytes(k.Levels))
 	}
-	b.correlator, b.beamformer, b.lanes = list[0], list[len(list)-1], nil
+	for _, bank := range []*bank{b.correlator, b.beamformer} {
+		if bank != nil {
+			bank.load(constant)
+		}
+	}
+	b.lanes = nil
 	for _, l := range p.Lanes {
 		centres := make([]float64, l.Subbands())
 		copy(centres, l.CentresHz)
-		b.lanes = append(b.lanes, lane{slots: constant(asBytes(slotTable(l))), centres: constant(asBytes(centres))})
+		b.lanes = append(b.lanes, lane{starts: constant(asBytes(startTable(p, l))), centres: constant(asBytes(centres)),
+			blanked: [2]cuda.Buffer{constant(asBytes(l.Blanked[0])), constant(asBytes(l.Blanked[1]))}})
 	}
 	if err != nil {
 		return err

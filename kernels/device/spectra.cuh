@@ -11,3 +11,17 @@
 
 constexpr int CHUNK_SPECTRA = 8;
 constexpr int CHUNK_BYTES = CHUNK_SPECTRA * sizeof(__half2);
+
+// Hopper's products read shared memory with some 16-byte pieces exchanged. Spectra for them are stored so already,
+// and a plain bulk copy brings them in. The portable products take them unswizzled.
+enum Swizzle { UNSWIZZLED = 0, SWIZZLE_32 = 4, SWIZZLE_64 = 12 };
+
+// Where a spectrum of an input lies in its channel.
+__device__ __forceinline__ size_t place(uint32_t spectrum, uint32_t input, uint32_t inputs, int swizzle) {
+    return (size_t)(spectrum / CHUNK_SPECTRA) * (inputs * CHUNK_SPECTRA) +
+           ((input * CHUNK_SPECTRA + spectrum % CHUNK_SPECTRA) ^ (input & swizzle));
+}
+
+__device__ __forceinline__ uint32_t is_valid(const uint32_t* mask, uint32_t spectrum) {
+    return mask[spectrum / 32] >> spectrum % 32 & 1;
+}

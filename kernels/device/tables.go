@@ -2,6 +2,7 @@ package device
 
 import (
 	"math"
+	"math/cmplx"
 	"slices"
 	"unsafe"
 
@@ -55,7 +56,7 @@ type job struct {
 
 	correlate, beamform *pass // nil with no spectra
 	gains, extraDelays  cuda.Buffer
-	factors             []cuda.Buffer   // [pointing]
+	factors             []cuda.Buffer   // [pointing]; with flagging, the counts of valid stations that they are made from
 	beamDelays          [][]cuda.Buffer // [cell][pointing]
 }
 
@@ -64,6 +65,8 @@ type pass struct {
 	*bank
 	kernels.Spectra
 	scale   float32
+	windows int
+	flags   []byte          // its part of the block's
 	masks   []cuda.Buffer   // [pointing]
 	entries [][]cuda.Buffer // [cell][pointing]
 }
@@ -71,23 +74,29 @@ type pass struct {
 func (b *backend) newJob(block *kernels.Block, frames cuda.Buffer, t *tables) *job {
 	p := b.plan
 	j := &job{Block: block, cells: p.Cells(block), frames: frames}
-	gain := 1.0
+	peak := float64(p.Peak(block))
 	if c := block.Calibration; c != nil {
-		samples := make([]float32, len(c.DelaysSeconds))
+		samples, gains := make([]float32, len(c.DelaysSeconds)), make([]gainEntry, len(c.Gains))
 		for i, seconds := range c.DelaysSeconds {
 			samples[i] = float32(seconds * p.SampleRateHz)
 		}
-		j.gains, j.extraDelays, gain = add(t, c.Gains), add(t, samples), math.SmallestNonzeroFloat32
-		for _, g := range c.Gains {
-			gain = max(gain, math.Hypot(float64(g[0]), float64(g[1])))
+		largest := math.SmallestNonzeroFloat32
+		for i, g := range c.Gains {
+			size, angle := cmplx.Polar(complex(float64(g[0]), float64(g[1])))
+			gains[i], largest = gainEntry{float32(size), float32(angle / (2 * math.Pi))}, max(largest, size)
 		}
+		j.gains, j.extraDelays, peak = add(t, gains), add(t, samples), peak*largest
 	}
+	correlatorFlags, _ := p.FlagLengths(block)
 	if block.Correlate.Count > 0 {
-		j.correlate = j.newPass(p, b.correlator, block.Correlate, gain, t)
+		j.correlate = j.newPass(p, b.correlator, block.Correlate, block.Flags[:correlatorFlags], peak, t)
 	}
 	if block.Beamform.Count > 0 {
-		j.beamform = j.newPass(p, b.beamformer, block.Beamform, gain, t)
+		j.beamform = j.newPass(p, b.beamformer, block.Beamform, block.Flags[correlatorFlags:], peak, t)
 		j.factors = j.byPointing(p, func(pointing int) cuda.Buffer {
+			if p.Flagging() {
+				return add(t, p.ValidStations(block.Beamform, pointing))
+			}
 			return add(t, beamFactors(p, block.Beamform, pointing, j.beamform.scale))
 		})
 		for _, cell := range j.cells {
@@ -99,8 +108,8 @@ func (b *backend) newJob(block *kernels.Block, frames cuda.Buffer, t *tables) *j
 	return j
 }
 
-func (j *job) newPass(p *kernels.Plan, b *bank, spectra kernels.Spectra, gain float64, t *tables) *pass {
-	s := &pass{bank: b, Spectra: spectra, scale: halfScale(b.peak * gain)}
+func (j *job) newPass(p *kernels.Plan, b *bank, spectra kernels.Spectra, flags []byte, peak float64, t *tables) *pass {
+	s := &pass{bank: b, Spectra: spectra, scale: halfScale(b.gain * peak), windows: p.Windows(spectra.Count), flags: flags}
 	s.masks = j.byPointing(p, func(pointing int) cuda.Buffer {
 		return add(t, slices.Concat(spectra.Valid[pointing*p.Stations:][:p.Stations]...))
 	})

@@ -55,3 +55,10 @@ __device__ __forceinline__ void await_copies() {
     asm volatile("cp.async.wait_group %0;" ::"n"(PENDING) : "memory");
 #endif
 }
+
+// The pair (a, b) at an index b (b + 1) / 2 + a.
+__device__ __forceinline__ int2 triangle(int index) {
+    int b = 0;
+    while (index > b) index -= ++b;
+    return make_int2(index, b);
+}
