@@ -135,6 +135,17 @@ func TestSelfTestKeepsThePackingAndTheFlaggingInLittleMemory(t *testing.T) {
 	}
 }
 
+func TestSelfTestPassesOneChannelOfCoarseRealSamples(t *testing.T) {
+	for bits := 1; bits <= 4; bits++ {
+		for _, order := range randomblock.Orders() {
+			tried(t, randomblock.Shape{
+				Stations: 1, Channels: 1, Taps: 2, Spectra: 20, Bits: bits, Pols: 1, FrameSamples: 2, Order: order, Real: true,
+				Kurtosis: 300,
+			})
+		}
+	}
+}
+
 func TestSelfTestCatchesFaultsInSidebandsAndFlags(t *testing.T) {
 	plan, err := randomblock.Plan(randomblock.Shape{
 		Stations: 9, Channels: 16, Spectra: 200, Bits: 2, Real: true, Inverted: true, Kurtosis: 64}, 1)

@@ -37,7 +37,7 @@ func selfTestShapes(plan *kernels.Plan) []randomblock.Shape {
 		base.Kurtosis = min(plan.Kurtosis.Window, longestWindow)
 	}
 	banks, others := base, []randomblock.Shape(nil)
-	banks.Stations, banks.Channels, banks.Spectra = min(plan.Stations, 2), plan.Correlator.Channels, 9
+	banks.Stations, banks.Channels, banks.Spectra = min(plan.Stations, 2), plan.Correlator.Channels, enough(9, plan.Correlator)
 	if plan.Correlates() {
 		s := base
 		s.Stations = min(plan.Stations, inputsInSeveralTiles/plan.Format.Pols)
@@ -53,12 +53,16 @@ func selfTestShapes(plan *kernels.Plan) []randomblock.Shape {
 		others = append(others, s)
 		banks.Bandpass = base.Bandpass || len(f.Bank.Bandpass) > 0
 		banks.Beamformer = randomblock.BeamShape{
-			Channels: f.Bank.Channels, Taps: f.Bank.Taps, Samples: 3, Average: min(f.Average, 2),
+			Channels: f.Bank.Channels, Taps: f.Bank.Taps, Samples: enough(3, f.Bank), Average: min(f.Average, 2),
 			Stokes: f.Stokes, Beams: beamKinds(f, 1),
 		}
 	}
 	return slices.Concat([]randomblock.Shape{banks}, others, likeness(plan, banks))
 }
+
+// enough is some spectra, or more if they have few channels. A handful of coarse samples can cancel, which leaves
+// only rounding to compare.
+func enough(spectra int, bank kernels.FilterBank) int { return max(spectra, 128/max(bank.Channels, 1)) }
 
 // beamKinds is one pointing with every kind of beam that any has, and up to so many coherent ones.
 func beamKinds(f *kernels.Beamformer, coherent int) []kernels.Beams {
@@ -79,7 +83,7 @@ func likeness(plan *kernels.Plan, s randomblock.Shape) []randomblock.Shape {
 	}
 	if f := plan.Beamformer; f != nil {
 		s.Beamformer.Stations, s.Beamformer.Beams = len(f.Stations), beamKinds(f, kernels.MaxBeams)
-		s.Beamformer.Average, s.Beamformer.Samples = f.Average, 1+16/f.Average
+		s.Beamformer.Average, s.Beamformer.Samples = f.Average, enough(16, f.Bank)/f.Average+1
 	}
 	for {
 		switch work, ofBeams := referenceWork(s); {
