@@ -32,22 +32,38 @@ func (r *pipeline) fitLong(usual, available, files int64) bool {
 	longest := min(o.Rate.Count(longBlock)/o.Timeline.Stride, maxBlockSpectra, o.Timeline.IntegrationSpectra)
 	for spectra := longest; spectra > usual; spectra /= 2 {
 		cut(o, spectra)
-		r.input.Depth = r.longDepth()
-		if _, bytes := o.Plan.Work(); bytes <= longBlockBytes && !tooLong(&o.Plan) && r.fits(available, files) &&
-			r.budget.resultBuffers >= longBuffers {
-			cfg.BlockDuration, cfg.QueueDepth = blockLength(o), r.input.Depth
-			r.options.Config = &cfg
-			return true
+		if _, bytes := o.Plan.Work(); bytes > longBlockBytes || tooLong(&o.Plan) {
+			continue
+		}
+		for _, r.input.Depth = range r.longDepths() {
+			if r.fits(available, files) && r.budget.resultBuffers >= longBuffers {
+				cfg.BlockDuration, cfg.QueueDepth = blockLength(o), r.input.Depth
+				r.options.Config = &cfg
+				return true
+			}
 		}
 	}
 	return false
 }
 
-// longDepth is the time steps that the ring holds of the present blocks.
-func (r *pipeline) longDepth() int {
+// longDepths is the time steps that the ring may hold of the present blocks, best first.
+func (r *pipeline) longDepths() []int {
 	cfg, lanes := r.options.Config, len(r.observation.Lanes)
-	if cfg.Given("queue_depth") || r.lanes.bytesPerSecond*blockLength(r.observation).Seconds() < wideStepBytes {
-		return cfg.QueueDepth
+	if cfg.Given("queue_depth") || r.stepBytes() < wideStepBytes {
+		return []int{cfg.QueueDepth}
 	}
-	return min(cfg.QueueDepth, max(busySteps, (busyBlocks+lanes-1)/lanes))
+	least := (busyBlocks + lanes - 1) / lanes
+	return []int{min(max(least, busySteps), cfg.QueueDepth), min(least, cfg.QueueDepth)}
+}
+
+func (r *pipeline) stepBytes() float64 {
+	return r.lanes.bytesPerSecond * blockLength(r.observation).Seconds()
+}
+
+// goesByLane reports whether blocks take so long to read that each should be sent without waiting for the rest of
+// its step.
+func (r *pipeline) goesByLane() bool {
+	const largeBlockBytes = 256 << 20
+	lanes := len(r.observation.Lanes)
+	return lanes > 1 && r.stepBytes() >= float64(lanes)*largeBlockBytes
 }

@@ -24,7 +24,8 @@ func TestLargeReplaysTakeLongBlocksUnlessTheConfigSaysOtherwise(t *testing.T) {
 	}{
 		{76, 4, 120, "channels=64", 1, 2},
 		{76, 4, 120, "queue_depth=1", 1, 1},
-		{76, 4, 60, "channels=64", 2, 2},
+		{76, 4, 60, "channels=64", 1, 1},
+		{76, 4, 32, "channels=64", 2, 1},
 		{76, 4, 120, "block_duration=250ms", 5, 4},
 		{76, 4, 120, "correlator.integration=10s", 9, 2},
 		{76, 1, 120, "channels=64", 1, 4},

@@ -38,6 +38,7 @@ func (r *Replay) open(ctx context.Context) error {
 		return err
 	}
 	r.times.Touching = timed(func() { r.touch(arena) })
+	r.input.ByLane = r.goesByLane()
 	if r.ingest, err = ingest.Open(ctx, r.input.Options, r.ring); err != nil {
 		return err
 	}

@@ -198,6 +198,7 @@ func compareWithModel(t *testing.T, seed uint64) {
 		}
 		o.Sources = append(o.Sources, paths)
 	}
+	o.ByLane = seed/2%2 == 0
 	if random.IntN(3) == 0 {
 		first += random.Int64N(1000) - 500
 		o.Start, counts = o.Observation.Rate.Time(first), nil

@@ -33,6 +33,10 @@ type Options struct {
 	Depth int         // time steps that may be unreleased at once: at least 1
 	Log   *zap.Logger // may be nil
 
+	// ByLane makes a replay send each lane's block as soon as that is read, so that the lanes of one step overlap in
+	// the pipeline. The blocks are the same; events come in the order of their lanes.
+	ByLane bool
+
 	// These are for measuring a replay.
 	Open      func(path string) (*recording.File, error) // in place of recording.Open, unless nil
 	PlainCopy bool                                       // copy payloads through the caches

@@ -10,7 +10,6 @@ import (
 	"context"
 	"math"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -31,7 +30,7 @@ type Replay struct {
 
 	splitters []*splitter
 
-	unreleased []chan struct{} // for each step sent, oldest first: closed when its last block is released
+	unreleased []chan struct{} // for each block sent, oldest first: closed when it is released
 	watch      stopwatch
 
 	first, last int64 // Run sends the steps [first, last); a last of 0 is none
@@ -44,10 +43,20 @@ type Replay struct {
 // only when that and all earlier blocks have been released.
 func (r *Replay) Run(ctx context.Context, out chan<- *stages.Block, event func(flagging.Event)) error {
 	defer close(out)
-	mayHold := r.options.Depth - 1
+	skipped := false
 	r.watch.since = time.Now()
 	for number := r.first; r.observation.Timeline.First(number) < r.length && (r.last == 0 || number < r.last); {
 		r.seams.announce(number)
+		mayHold := r.options.Depth - 1
+		if skipped {
+			mayHold = 0 // frames after a gap may fall anywhere in a ring, so nothing may still be reading it
+		} else if r.goesByLane(number) {
+			if err := r.sendByLane(ctx, number, out, event); err != nil {
+				return err
+			}
+			number++
+			continue
+		}
 		if err := r.awaitRelease(ctx, mayHold); err != nil {
 			return err
 		}
@@ -58,10 +67,7 @@ func (r *Replay) Run(ctx context.Context, out chan<- *stages.Block, event func(f
 		if err != nil {
 			return err
 		}
-		number, mayHold = number+blocks[0].Record.Steps, r.options.Depth-1
-		if blocks[0].Record.Outcome == flagging.Skipped {
-			mayHold = 0 // frames after a gap may fall anywhere in a ring, so nothing may still be reading it
-		}
+		number, skipped = number+blocks[0].Record.Steps, blocks[0].Record.Outcome == flagging.Skipped
 		if err := r.send(ctx, out, blocks); err != nil {
 			return err
 		}
@@ -140,7 +146,7 @@ func (r *Replay) gapAt(number int64) (gap span, steps int64) {
 
 // awaitRelease waits until no more than the latest few steps are unreleased.
 func (r *Replay) awaitRelease(ctx context.Context, latest int) error {
-	for ; len(r.unreleased) > latest; r.unreleased = r.unreleased[1:] {
+	for ; len(r.unreleased) > latest*len(r.observation.Plan.Lanes); r.unreleased = r.unreleased[1:] {
 		select {
 		case <-r.unreleased[0]:
 		case <-ctx.Done():
@@ -151,16 +157,12 @@ func (r *Replay) awaitRelease(ctx context.Context, latest int) error {
 }
 
 func (r *Replay) send(ctx context.Context, out chan<- *stages.Block, blocks []*stages.Block) error {
-	released := make(chan struct{})
-	r.unreleased = append(r.unreleased, released)
-	var left atomic.Int64
-	left.Store(int64(len(blocks)))
 	for _, b := range blocks {
+		released := make(chan struct{})
+		r.unreleased = append(r.unreleased, released)
 		b.Release = sync.OnceFunc(func() {
 			r.watch.hold(-1)
-			if left.Add(-1) == 0 {
-				close(released)
-			}
+			close(released)
 		})
 		r.watch.hold(1)
 		select {

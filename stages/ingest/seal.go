@@ -64,6 +64,16 @@ func (s *sealer) flagged(station int) bool {
 
 // seal makes a block for each lane, of a step whose needed samples are final.
 func (s *sealer) seal(number int64, step span, held []holding) []*stages.Block {
+	s.beginStep(number, step)
+	blocks := s.newBlocks(number, 1, step, held)
+	for _, b := range blocks {
+		s.complete(b, step, held)
+	}
+	return blocks
+}
+
+// beginStep takes the operator's settings for a step.
+func (s *sealer) beginStep(number int64, step span) {
 	s.steer(number)
 	history := needed(s.observation, step).from
 	for station, banned := range s.banned {
@@ -72,15 +82,15 @@ func (s *sealer) seal(number int64, step span, held []holding) []*stages.Block {
 			s.banned[station] = extend(s.banned[station], step)
 		}
 	}
-	blocks := s.newBlocks(number, 1, step, held)
-	for _, b := range blocks {
-		b.Record.Outcome = flagging.Empty
-		s.prepare(&b.Work, step)
-		for station := range b.Work.Inputs {
-			s.place(b, station, step, &held[station*len(blocks)+b.Work.Lane])
-		}
+}
+
+// complete gives a new block all that its lane's sources hold.
+func (s *sealer) complete(b *stages.Block, step span, held []holding) {
+	b.Record.Outcome = flagging.Empty
+	s.prepare(&b.Work, step)
+	for station := range b.Work.Inputs {
+		s.place(b, station, step, &held[station*len(s.observation.Plan.Lanes)+b.Work.Lane])
 	}
-	return blocks
 }
 
 // place gives a block one station's account, masks and frames.

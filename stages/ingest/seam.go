@@ -63,13 +63,18 @@ func (s *source) mark(edge int64) Mark {
 
 // readUntil fills every source, and takes the marks that it passes on the way.
 func (r *Replay) readUntil(ctx context.Context, until int64) error {
+	return r.each(r.reader(ctx, until))
+}
+
+// reader is readUntil's work for one source. It must be done for all.
+func (r *Replay) reader(ctx context.Context, until int64) func(*source) error {
 	var edges []int64
 	var marks [][]Mark
 	for k := &r.seams; k.every > 0 && r.before(r.edge(k.next)) <= until; k.next += k.every {
 		k.taken[k.next] = make([]Mark, len(r.sources))
 		edges, marks = append(edges, r.edge(k.next)), append(marks, k.taken[k.next])
 	}
-	return r.each(func(s *source) error {
+	return func(s *source) error {
 		for i, edge := range edges {
 			if err := s.fill(ctx, r.before(edge)); err != nil {
 				return err
@@ -77,7 +82,7 @@ func (r *Replay) readUntil(ctx context.Context, until int64) error {
 			marks[i][s.number] = s.mark(edge)
 		}
 		return s.fill(ctx, until)
-	})
+	}
 }
 
 // reach forgets the seams before a step.

@@ -9,7 +9,7 @@ import (
 type Times struct {
 	Opening time.Duration // in Open, which reads the first packets
 	Reading time.Duration // packets into the ring, on all cores
-	Sealing time.Duration // making masks, delays and accounts, on one
+	Sealing time.Duration // making masks, delays and accounts, on one; with ByLane this overlaps the others
 	Waiting time.Duration // for room in the ring, or for the next stage to take a block
 
 	Held time.Duration // the next stage had at least one block; this overlaps the others
