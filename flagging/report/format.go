@@ -62,11 +62,93 @@ func count(n int64) string {
 
 func clock(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05.000") }
 
+// period leaves out a date that it has given, and gives microseconds where milliseconds would hide the length.
+func period(from, to time.Time) string {
+	layout := "15:04:05.000"
+	if d := to.Sub(from); d > 0 && d < 10*time.Millisecond {
+		layout += "000"
+	}
+	from, to = from.UTC(), to.UTC()
+	first := from.Format(time.DateOnly + " " + layout)
+	switch {
+	case from.Equal(to):
+		return first
+	case from.Format(time.DateOnly) == to.Format(time.DateOnly):
+		return first + " to " + to.Format(layout)
+	}
+	return first + " to " + to.Format(time.DateOnly+" "+layout)
+}
+
+// lasting keeps four digits or so.
+func lasting(d time.Duration) string {
+	unit := time.Nanosecond
+	for unit < time.Second && d >= 10000*unit {
+		unit *= 10
+	}
+	if d >= time.Minute {
+		unit = time.Second
+	}
+	return d.Round(unit).String()
+}
+
+// few lists the first items, and counts the rest.
+func few(items []string, most int) string {
+	if len(items) > most {
+		return strings.Join(items[:most-1], ", ") + " and " + count(int64(len(items)-most+1)) + " more"
+	}
+	return strings.Join(items, ", ")
+}
+
+// runs writes sorted numbers as a config does: 3, 5..9.
+func runs(numbers []int) (items []string) {
+	for len(numbers) > 0 {
+		n := 1
+		for n < len(numbers) && numbers[n] == numbers[0]+n {
+			n++
+		}
+		item := strconv.Itoa(numbers[0])
+		if n > 1 {
+			item += ".." + strconv.Itoa(numbers[n-1])
+		}
+		items, numbers = append(items, item), numbers[n:]
+	}
+	return items
+}
+
+func spans(numbers []int) string { return few(runs(numbers), 8) }
+
+func plural(n int, noun string) string {
+	if n == 1 {
+		return noun
+	}
+	return noun + "s"
+}
+
 // page collects a report's text. Everything on it passes through printable.
 type page struct{ strings.Builder }
 
 func (p *page) linef(format string, args ...any) {
 	p.WriteString(printable(fmt.Sprintf(format, args...)) + "\n")
+}
+
+// wrapped breaks a text between words, and lines it up after the label.
+func (p *page) wrapped(label, text string) {
+	const columns = 110
+	line := ""
+	for word := range strings.SplitSeq(printable(text), " ") {
+		switch {
+		case line == "":
+			line = word
+		case len(label)+uniseg.StringWidth(line+" "+word) <= columns:
+			line += " " + word
+		default:
+			p.linef("%s%s", label, line)
+			label, line = strings.Repeat(" ", len(label)), word
+		}
+	}
+	if line != "" {
+		p.linef("%s%s", label, line)
+	}
 }
 
 func (p *page) heading(title string) {
@@ -92,7 +174,7 @@ func (p *page) table(rows [][]string) {
 				cells[i] = padding + cell
 			}
 		}
-		p.linef("  %s", strings.Join(cells, "  "))
+		p.linef("  %s", strings.TrimRight(strings.Join(cells, "  "), " "))
 	}
 }
 

@@ -80,12 +80,18 @@ func TestJSONHasTheDocumentedFields(t *testing.T) {
 		"device": "d", "generation": 1, "blocks": [], "action": "replaced", "outage_s": 0.25, "injected": true,
 		"message": "A"}],
 	"events": [{"time": "2024-03-01T22:00:00Z", "kind": "clock_jump", "station": 0, "lane": -1, "message": "A"}],
-	"damage": []}`
+	"damage": [], "false_alarms": 0, "false_alarm_rate": 0,
+	"subbands": [
+		{"subband": 0, "lane": 0, "expected": 781250, "good": 781234, "flagged": {"missing": 16}},
+		{"subband": 1, "lane": 0, "expected": 781250, "good": 781234, "flagged": {"missing": 16}}],
+	"verdict": {"grade": "good", "flagged_percent": 0.002048, "lost_percent": 0.8999999999999999,
+		"text": "Good: 0.0020% of the samples were lost, and 0.90% of A was not stored as uvh5. There were 3 incidents."}}`
 	dir := observe(t, "A", nil)
 	for _, folder := range []string{dir, filepath.Join(dir, "ledger")} {
 		_, got := render(t, folder)
-		var a, b any
+		var a, b map[string]any
 		must(t, errors.Join(json.Unmarshal([]byte(got), &a), json.Unmarshal([]byte(want), &b)))
+		b["folder"], b["incidents"] = folder, a["incidents"] // see TestAnIncidentHasTheDocumentedFields
 		if !reflect.DeepEqual(a, b) {
 			t.Errorf("got %s", got)
 		}

@@ -1,27 +1,23 @@
 package report
 
 import (
-	"cmp"
 	"fmt"
 	"io"
 	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/skyledger/skyledger/flagging"
 )
 
-const (
-	maxListed   = 20 // faults, events and damaged stretches shown one by one
-	maxStations = 24 // above this, those with no loss share a line and the others are sorted
-)
+const maxListed = 20 // incidents, faults, events and damaged stretches shown one by one
 
 // WriteText writes the report for an operator. Its layout may change; programs should read the JSON.
 func (r *Report) WriteText(w io.Writer) error {
 	var p page
 	for _, section := range []func(*page){
-		r.verdict, r.stations, r.packets, r.products, r.faults, r.events, r.damage,
+		r.heading, r.incidents, r.causeTable, r.stations, r.subbands, r.packets,
+		r.products, r.faults, r.events, r.damage,
 	} {
 		section(&p)
 	}
@@ -29,30 +25,36 @@ func (r *Report) WriteText(w io.Writer) error {
 	return err
 }
 
-func (r *Report) verdict(p *page) {
-	title := strings.TrimSpace("Run " + r.Name)
+func (r *Report) title() string { return strings.TrimSpace("Run " + r.Name) }
+
+func (r *Report) ending() string {
 	switch {
 	case r.Complete:
-		p.linef("%s: complete", title)
+		return "complete"
 	case r.State == Stopped:
-		p.linef("%s: incomplete. It was ended early: %s", title, r.Reason)
+		return "incomplete. It was ended early: " + r.Reason
 	case r.State == Finished:
-		p.linef("%s: incomplete. It finished, but part of its ledger is damaged or absent.", title)
-	default:
-		p.linef("%s: incomplete. Its ledger has no closing record: it is still going, or it was killed.", title)
+		return "incomplete. It finished, but part of its ledger is damaged or absent."
+	}
+	return "incomplete. Its ledger has no closing record: it is still going, or it was killed."
+}
+
+// facts are the lines under the verdict, each a label and a value.
+func (r *Report) facts() (lines [][2]string) {
+	add := func(label, value string) { lines = append(lines, [2]string{label, value}) }
+	if !r.Filter.empty() {
+		add("Only", r.Filter.String())
 	}
 	if r.Start != nil && r.End != nil {
-		p.linef("  Data     %s to %s UTC (%s)", clock(*r.Start), clock(*r.End),
-			r.End.Sub(*r.Start).Round(time.Microsecond))
+		add("Data", fmt.Sprintf("%s to %s UTC (%s)", clock(*r.Start), clock(*r.End), lasting(r.End.Sub(*r.Start))))
 	}
-	var good, flagged float64
-	for _, s := range r.Stations {
-		good, flagged = good+float64(s.Good), flagged+float64(s.Expected-s.Good)
-	}
-	if good+flagged == 0 {
-		p.linef("  Samples  none recorded")
+	if t := r.totals(); t.expected == 0 {
+		add("Samples", "none recorded")
 	} else {
-		p.linef("  Samples  %s good, %s flagged", percent(good, flagged), percent(flagged, good))
+		add("Samples", percent(t.good, t.flagged+t.other)+" good, "+t.share()+" flagged")
+	}
+	if weight := r.weightLost(); weight != "" {
+		add("Weight", weight)
 	}
 	b := r.Blocks
 	line := fmt.Sprintf("%s in all, %s retried, %s lost", count(b.Total), count(b.Retried), count(b.Lost))
@@ -62,90 +64,46 @@ func (r *Report) verdict(p *page) {
 			line += ", " + count(n) + " " + labels[i]
 		}
 	}
-	p.linef("  Blocks   %s", line)
-	p.linef("  Faults   %s", count(int64(len(r.Faults))))
+	add("Blocks", line)
+	add("Faults", count(int64(len(r.Faults))))
+	return lines
 }
 
-// causes lists those that occurred: the known ones in order, then any from a later writer.
-func (r *Report) causes() []flagging.Cause {
-	seen := map[flagging.Cause]int64{}
-	for _, s := range r.Stations {
-		maps.Copy(seen, s.Flagged)
+func (r *Report) weightLost() string {
+	var parts []string
+	for _, p := range r.Products {
+		parts = append(parts, share(p.Lost, p.Expected)+" lost in "+p.Name)
 	}
-	var causes []flagging.Cause
-	for _, c := range flagging.Causes() {
-		if _, ok := seen[c]; ok {
-			causes = append(causes, c)
-			delete(seen, c)
-		}
-	}
-	return append(causes, slices.Sorted(maps.Keys(seen))...)
+	return few(parts, 4)
 }
 
-func (r *Report) stations(p *page) {
-	if len(r.Stations) == 0 {
+func (r *Report) heading(p *page) {
+	p.linef("%s: %s", r.title(), r.ending())
+	if r.Verdict.Text != "" {
+		p.wrapped("  Verdict  ", r.Verdict.Text)
+	}
+	for _, fact := range r.facts() {
+		p.linef("  %-7s  %s", fact[0], fact[1])
+	}
+}
+
+func (r *Report) incidents(p *page) {
+	if len(r.Incidents) == 0 {
 		return
 	}
-	shown, title := r.Stations, "Samples by station and cause"
-	if len(shown) > maxStations {
-		shown = slices.DeleteFunc(slices.Clone(shown), func(s Station) bool { return s.Good == s.Expected })
-		slices.SortStableFunc(shown, func(a, b Station) int { return cmp.Compare(a.Good, b.Good) })
-		title += ", worst first"
-	}
-	causes := r.causes()
-	rows := [][]string{{"station", "expected", "good", "flagged"}}
-	for _, c := range causes {
-		rows[0] = append(rows[0], string(c))
-	}
-	for _, s := range shown {
-		row := []string{s.Name, count(s.Expected), count(s.Good), share(s.Expected-s.Good, s.Expected)}
-		for _, c := range causes {
-			row = append(row, count(s.Flagged[c]))
-		}
-		rows = append(rows, row)
-	}
-	p.heading(title)
-	if len(shown) > 0 {
-		p.table(rows)
-	}
-	if clean := len(r.Stations) - len(shown); clean > 0 {
-		p.linef("  %d of %d stations lost nothing", clean, len(r.Stations))
-	}
+	p.heading("Incidents, worst first (times in UTC)")
+	number := 0
+	list(p, r.Incidents, func(in Incident) {
+		number++
+		in.print(p, fmt.Sprintf("  %2d. ", number))
+	})
 }
 
-func (r *Report) packets(p *page) {
-	rows := [][]string{{"station", "late", "repeated", "reordered", "invalid", "junk bytes"}}
-	for _, s := range r.Stations {
-		if c := s.Packets; c != (Packets{}) {
-			rows = append(rows, []string{
-				s.Name, count(c.Late), count(c.Repeated), count(c.Reordered), count(c.Invalid), count(c.JunkBytes),
-			})
-		}
-	}
-	if len(rows) > 1 {
-		p.heading("Irregular packets")
-		p.table(rows)
-	}
-}
-
-func (r *Report) products(p *page) {
-	if len(r.Products) == 0 {
-		return
-	}
-	rows := [][]string{{"product", "expected", "lost", "share"}}
-	for _, product := range r.Products {
-		add := func(name string, lost int64) {
-			rows = append(rows, []string{name, count(product.Expected), count(lost), share(lost, product.Expected)})
-		}
-		add(product.Name, product.Lost)
-		for _, output := range slices.Sorted(maps.Keys(product.Output)) {
-			add("  also not stored by output "+output, product.Output[output])
-		}
-	}
-	p.heading("Weight lost in each product")
-	p.table(rows)
-	if r.Blocks.Unknown > 0 {
-		p.linef("  Blocks with no record are not counted here.")
+func (in *Incident) print(p *page, label string) {
+	p.wrapped(label, in.Summary)
+	indent := strings.Repeat(" ", len(label))
+	for _, line := range []string{in.when(), in.cost(), strings.TrimSpace(in.Action + " " + in.Advice)} {
+		p.wrapped(indent, line)
 	}
 }
 
@@ -189,15 +147,19 @@ func (r *Report) events(p *page) {
 	p.heading("Events (times in UTC)")
 	overview(p, r.Events, func(e flagging.Event) string { return e.Kind })
 	list(p, r.Events, func(e flagging.Event) {
-		what := e.Kind
-		if e.Station >= 0 && e.Station < len(r.Stations) {
-			what += ", station " + r.Stations[e.Station].Name
-		}
-		if e.Lane >= 0 {
-			what += fmt.Sprintf(", lane %d", e.Lane)
-		}
-		p.linef("  %s  %s: %s", clock(e.Time), what, e.Message)
+		p.linef("  %s  %s: %s", clock(e.Time), r.subject(e), e.Message)
 	})
+}
+
+func (r *Report) subject(e flagging.Event) string {
+	what := e.Kind
+	if e.Station >= 0 && e.Station < len(r.names) {
+		what += ", station " + r.names[e.Station]
+	}
+	if e.Lane >= 0 {
+		what += fmt.Sprintf(", lane %d", e.Lane)
+	}
+	return what
 }
 
 // overview counts a list that is too long to show by kind, so that a rare kind late in it is still seen.
