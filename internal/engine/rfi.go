@@ -147,6 +147,16 @@ func (r *pipeline) falseAlarmRate() float64 {
 	return r.options.Config.RFI.FalseAlarmRate
 }
 
+// cellSamples is what the ledger charges for one whole cell, or 0 if nothing is tested.
+func (r *pipeline) cellSamples() int64 {
+	p := &r.observation.Plan
+	if p.Kurtosis == nil {
+		return 0
+	}
+	bank := chargedBank(p)
+	return int64(windowSpectra(p, bank) * bank.Stride() / bank.Channels)
+}
+
 // FlaggingNeeds is what the rfi keys amount to, in the filter bank whose flags the ledger charges.
 type FlaggingNeeds struct {
 	FalseAlarmRate float64 `json:"false_alarm_rate,omitempty"`

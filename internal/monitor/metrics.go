@@ -2,6 +2,7 @@ package monitor
 
 import (
 	"net/http"
+	"strconv"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -79,6 +80,10 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 	sendEach(out.counter("faults_total", "Failures of the backend.", "name"), s.Faults)
 	out.counter("outage_seconds_total", "Time from faults to the next good block.")(s.OutageSeconds)
 	sendEach(out.counter("events_total", "Events in the ledger.", "kind"), s.Events)
+	interference := out.counter("rfi_samples_total", "Samples flagged as interference, over all stations.", "subband")
+	for subband, samples := range s.Interference {
+		interference(float64(samples), strconv.Itoa(subband))
+	}
 	out.stations(s.Stations)
 	out.sinks(s.Sinks)
 	out.cards(s.Cards)

@@ -81,6 +81,9 @@ func New(options Options) *Monitor {
 	for i := range m.stations {
 		m.stations[i].flagged = map[flagging.Cause]int64{}
 	}
+	if o.Plan.Flagging() {
+		m.totals.Interference = make([]int64, len(o.Subbands))
+	}
 	if o.Plan.Correlates() {
 		m.integration, m.sampler = o.Rate.Duration(o.Timeline.IntegrationSamples()), newSampler(o)
 	}
@@ -121,6 +124,10 @@ func (m *Monitor) Block(b flagging.Block) {
 		s.flagged[f.Cause] += f.Samples
 		if f.Cause != flagging.RFI { // interference is always there, and would hide the other causes
 			s.lastFlagged, s.lastCause = now, f.Cause
+		} else if m.totals.Interference != nil {
+			for i, samples := range f.Subbands {
+				m.totals.Interference[m.options.Observation.Lanes[b.Lane][i]] += samples
+			}
 		}
 	}
 	for _, p := range b.Packets {

@@ -2,6 +2,7 @@ package monitor
 
 import (
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/skyledger/skyledger/flagging"
@@ -69,6 +70,9 @@ type Totals struct {
 	Faults           map[string]int64           `json:"faults"` // by name
 	OutageSeconds    float64                    `json:"outage_s"`
 	Events           map[string]int64           `json:"events"` // by kind
+
+	// Interference is [subband]: the samples charged to rfi, over all stations. It is empty if nothing is flagged so.
+	Interference []int64 `json:"rfi_by_subband,omitempty"`
 }
 
 // StationStatus is the account of one station, in which Expected is Good plus all of Flagged.
@@ -105,6 +109,7 @@ func (t Totals) clone() Totals {
 	t.Blocks, t.Faults, t.Events = maps.Clone(t.Blocks), maps.Clone(t.Faults), maps.Clone(t.Events)
 	t.WeightExpected, t.WeightLost = maps.Clone(t.WeightExpected), maps.Clone(t.WeightLost)
 	t.OutputLosses, t.OutputWeightLost = maps.Clone(t.OutputLosses), maps.Clone(t.OutputWeightLost)
+	t.Interference = slices.Clone(t.Interference)
 	return t
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"gonum.org/v1/gonum/dsp/fourier"
@@ -80,14 +81,14 @@ func TestInterpolatedLimitsHoldInTheFarTails(t *testing.T) {
 }
 
 // noisePowers gives the powers of each channel of a filter bank that is fed white noise, some spectra at a time.
-func noisePowers(bank kernels.FilterBank, spectra int, each func(powers []float64)) {
+func noisePowers(bank kernels.FilterBank, spectra int, digitise func(float64) float64, each func(powers []float64)) {
 	const run = 1 << 14
 	random, h, n := rand.New(rand.NewPCG(1, 2)), bank.Prototype(), bank.Channels
 	fft, folded := fourier.NewCmplxFFT(n), make([]complex128, n)
 	samples, powers := make([]complex128, run*n+len(h)), make([]float64, n*run)
 	for range max(spectra/run/n, 1) {
 		for i := range samples {
-			samples[i] = complex(random.NormFloat64(), random.NormFloat64())
+			samples[i] = complex(digitise(random.NormFloat64()), digitise(random.NormFloat64()))
 		}
 		for m := range run {
 			clear(folded)
@@ -104,7 +105,15 @@ func noisePowers(bank kernels.FilterBank, spectra int, each func(powers []float6
 	}
 }
 
-// With -spectra 2e9 -v, this prints the table of docs/interference.md.
+func ratio(powers []float64) float32 {
+	var s1, s2 float64
+	for _, p := range powers {
+		s1, s2 = s1+p, s2+p*p
+	}
+	return float32(float64(len(powers)) * s2 / (s1 * s1))
+}
+
+// With -spectra 1e9 -v, this prints the table of docs/interference.md.
 func TestNoiseCrossesEachLimitAtTheRateAskedFor(t *testing.T) {
 	sizes, rates := []int{4, 8, 16, 45, 100, 256, 1000}, []float64{0.1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6}
 	for _, taps := range []int{1, 2, 4, 16} {
@@ -117,16 +126,13 @@ func TestNoiseCrossesEachLimitAtTheRateAskedFor(t *testing.T) {
 				}
 			}
 			windows, crossed := make([]float64, len(sizes)), make([][2]float64, len(sizes)*len(limits))
-			noisePowers(bank, int(*spectraFlag), func(powers []float64) {
+			noisePowers(bank, int(*spectraFlag), func(x float64) float64 { return x }, func(powers []float64) {
 				for i, n := range sizes {
 					for rest := powers; len(rest) >= n; rest = rest[n:] {
-						var s1, s2 float64
-						for _, p := range rest[:n] {
-							s1, s2 = s1+p, s2+p*p
-						}
+						r := ratio(rest[:n])
 						windows[i]++
 						for j, k := range limits {
-							if r := float32(float64(n) * s2 / (s1 * s1)); r < k.Lower[n] {
+							if r < k.Lower[n] {
 								crossed[i*len(limits)+j][0]++
 							} else if r > k.Upper[n] {
 								crossed[i*len(limits)+j][1]++
@@ -148,6 +154,32 @@ func TestNoiseCrossesEachLimitAtTheRateAskedFor(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+func TestCoarseSamplesKeepTheRateFromTheLeastChannelsOn(t *testing.T) {
+	const spectra, rate = 64, 0.01
+	for bits, outer := range map[int]float64{1: 1, 2: 3.3165} {
+		flagged := func(channels int) float64 {
+			bank := kernels.FilterBank{Channels: channels, Taps: 16}
+			k, windows, crossed := Kurtosis(spectra, rate, 1, bank), 0.0, 0.0
+			noisePowers(bank, int(*spectraFlag), func(x float64) float64 {
+				return math.Copysign(1+(outer-1)*min(math.Floor(math.Abs(x)/0.98), 1), x)
+			}, func(powers []float64) {
+				for window := range slices.Chunk(powers, spectra) {
+					if windows++; ratio(window) < k.Lower[spectra] || ratio(window) > k.Upper[spectra] {
+						crossed++
+					}
+				}
+			})
+			return crossed / windows / rate
+		}
+		least := LeastChannels(kernels.Format{Bits: bits, Pols: 1}, kernels.FilterBank{Channels: 2, Taps: 16}, spectra, rate)
+		enough, few := flagged(least), flagged(least/4)
+		t.Logf("%d bits: %.2f of the rate with %d channels, and %.2f with a quarter of them", bits, enough, least, few)
+		if math.Abs(enough-1) > 0.2 || few < 1.2 {
+			t.Fail()
+		}
 	}
 }
 
