@@ -14,8 +14,9 @@ import (
 )
 
 const (
-	surveyFrames = 32
-	maxLeading   = 16 << 20 // of fill before the first frame
+	surveyFrames     = 32
+	maxSurveySeconds = 60       // between those frames, if they are from one clock
+	maxLeading       = 16 << 20 // of fill before the first frame
 )
 
 // survey returns the first headers, if the stream is Mark5B. Other formats hold the sync word too, but not so spaced.
@@ -64,7 +65,7 @@ func need(s format.Settings) error {
 func packing(s format.Settings) (kernels.Format, error) {
 	step := s.Channels * s.Bits
 	if s.Bits > 2 || step > 32 || bits.OnesCount(uint(step)) != 1 {
-		return kernels.Format{}, fmt.Errorf("Mark5B has 1 or 2 bits, and 1, 2, 4, 8, 16 or 32 in all channels, so not "+ //nolint:staticcheck // a name
+		return kernels.Format{}, fmt.Errorf("a Mark5B sample has 1 or 2 bits, and all channels a power of two up to 32, so not "+
 			"%d channels of %d bits: check input.channels and input.bits", s.Channels, s.Bits)
 	}
 	// The first bit of a sample is its sign.
@@ -79,6 +80,12 @@ func packing(s format.Settings) (kernels.Format, error) {
 // nearestDay is the MJD with some last three digits that is nearest to another.
 func nearestDay(digits, near int) int { return near + ((digits-near)%1000+1500)%1000 - 500 }
 
+// seconds is about how far apart two stamps are.
+func seconds(a, b header) int64 {
+	apart := int64(nearestDay(a.day, b.day)-b.day)*daySeconds + a.second - b.second
+	return max(apart, -apart)
+}
+
 func (r *reader) describe(headers []header, s format.Settings) error {
 	if err := need(s); err != nil {
 		return err
@@ -92,12 +99,14 @@ func (r *reader) describe(headers []header, s format.Settings) error {
 		headers, r.checks = checked, true
 	}
 	typical := headers[len(headers)/2]
-	r.day = nearestDay(typical.day, int(s.Date.Sub(keyed.MJD(0))/(24*time.Hour)))
-	rate, err := format.RateOf(s.SampleRateHz, keyed.MJD(r.day).Add(time.Duration(min(typical.second, daySeconds-1))*time.Second))
+	// Index 0 is in the first second, so that no leap second comes between it and the start.
+	first := headers[slices.IndexFunc(headers, func(h header) bool { return seconds(h, typical) <= maxSurveySeconds })]
+	r.day, r.second = nearestDay(first.day, int(s.Date.Sub(keyed.MJD(0))/(24*time.Hour))), min(first.second, daySeconds-1)
+	rate, err := format.RateOf(s.SampleRateHz, keyed.MJD(r.day).Add(time.Duration(r.second)*time.Second))
 	if err != nil {
 		return err
 	}
-	r.second, r.perSecond = min(typical.second, daySeconds-1), rate.Samples/int64(f.FrameSamples)
+	r.perSecond = rate.Samples / int64(f.FrameSamples)
 	streams := make([]format.Stream, s.Channels)
 	for c := range streams {
 		streams[c] = format.Stream{Channel: c, Start: c * s.Bits}
@@ -115,7 +124,7 @@ func (r *reader) describe(headers []header, s format.Settings) error {
 			s.SampleRateHz, r.perSecond, r.number(typical), remedy)
 	}
 	for _, h := range headers {
-		if index, ok := r.index(h); ok && index > -2*rate.Samples {
+		if index, ok := r.index(h); ok && seconds(h, typical) <= maxSurveySeconds {
 			d.First = min(d.First, index)
 		}
 	}

@@ -18,7 +18,7 @@ const (
 	maxRecordBytes = 8 << 20 // of a packet, with whatever comes between it and the one before
 )
 
-var errRecordLimit = fmt.Errorf("it claims more than the limit of %d MiB", maxRecordBytes>>20)
+var errRecordLimit = fmt.Errorf("its length is over the limit of %d MiB", maxRecordBytes>>20)
 
 func isCapture(head []byte) bool {
 	return len(head) >= 4 && slices.Contains([]string{ngMagic, "\xd4\xc3\xb2\xa1", "\xa1\xb2\xc3\xd4", "\x4d\x3c\xb2\xa1",
