@@ -16,6 +16,9 @@ func Stream(dst, src []byte) {
 // Fence makes all that this goroutine has streamed visible to other processors and to devices.
 func Fence() { fence() }
 
+// Prefetch asks for the cache line of a byte, without waiting for it.
+func Prefetch(at *byte) { prefetch(at) }
+
 // Scale sets each dst to its src times a factor, which is multiplied in float64.
 func Scale[T float32 | float64](dst []float32, src []T, by float64) {
 	src = src[:len(dst)]

@@ -18,3 +18,84 @@ func scale64AVX2(dst *float32, src *float64, n int, by float64)
 
 //go:noescape
 func addAVX2(dst *float64, src *float32, n int)
+
+//go:noescape
+func ntx1(dst *byte, src *byte, n int, ahead int)
+
+//go:noescape
+func ntx2(dst *byte, src *byte, n int, ahead int)
+
+//go:noescape
+func ntx4(dst *byte, src *byte, n int, ahead int)
+
+//go:noescape
+func ntt0x1(dst *byte, src *byte, n int, ahead int)
+
+//go:noescape
+func ntt0x2(dst *byte, src *byte, n int, ahead int)
+
+//go:noescape
+func ntt0x4(dst *byte, src *byte, n int, ahead int)
+
+//go:noescape
+func ntt1x1(dst *byte, src *byte, n int, ahead int)
+
+//go:noescape
+func ntt1x2(dst *byte, src *byte, n int, ahead int)
+
+//go:noescape
+func ntt1x4(dst *byte, src *byte, n int, ahead int)
+
+//go:noescape
+func ntt2x1(dst *byte, src *byte, n int, ahead int)
+
+//go:noescape
+func ntt2x2(dst *byte, src *byte, n int, ahead int)
+
+//go:noescape
+func ntt2x4(dst *byte, src *byte, n int, ahead int)
+
+//go:noescape
+func movx1(dst *byte, src *byte, n int, ahead int)
+
+//go:noescape
+func movx2(dst *byte, src *byte, n int, ahead int)
+
+//go:noescape
+func movx4(dst *byte, src *byte, n int, ahead int)
+
+//go:noescape
+func movt0x1(dst *byte, src *byte, n int, ahead int)
+
+//go:noescape
+func movt0x2(dst *byte, src *byte, n int, ahead int)
+
+//go:noescape
+func movt0x4(dst *byte, src *byte, n int, ahead int)
+
+//go:noescape
+func movt1x1(dst *byte, src *byte, n int, ahead int)
+
+//go:noescape
+func movt1x2(dst *byte, src *byte, n int, ahead int)
+
+//go:noescape
+func movt1x4(dst *byte, src *byte, n int, ahead int)
+
+//go:noescape
+func movt2x1(dst *byte, src *byte, n int, ahead int)
+
+//go:noescape
+func movt2x2(dst *byte, src *byte, n int, ahead int)
+
+//go:noescape
+func movt2x4(dst *byte, src *byte, n int, ahead int)
+
+//go:noescape
+func movsb(dst *byte, src *byte, n int, ahead int)
+
+//go:noescape
+func kickPages(at *byte, n int, lines int)
+
+//go:noescape
+func prefetch(at *byte)

@@ -119,3 +119,723 @@ step:
 	JG         step
 	VZEROUPPER
 	RET
+
+// func ntx1(dst *byte, src *byte, n int, ahead int)
+// Requires: AVX, AVX512F
+TEXT ·ntx1(SB), NOSPLIT, $0-32
+	MOVQ dst+0(FP), AX
+	MOVQ src+8(FP), CX
+	MOVQ n+16(FP), DX
+	MOVQ ahead+24(FP), BX
+
+step:
+	VMOVUPS  (CX), Z0
+	VMOVNTPS Z0, (AX)
+	ADDQ     $0x40, AX
+	ADDQ     $0x40, CX
+	SUBQ     $0x40, DX
+	JG       step
+	VZEROUPPER
+	RET
+
+// func ntx2(dst *byte, src *byte, n int, ahead int)
+// Requires: AVX, AVX512F
+TEXT ·ntx2(SB), NOSPLIT, $0-32
+	MOVQ dst+0(FP), AX
+	MOVQ src+8(FP), CX
+	MOVQ n+16(FP), DX
+	MOVQ ahead+24(FP), BX
+	LEAQ (AX)(DX*1), BX
+	LEAQ (CX)(DX*1), SI
+
+step:
+	VMOVUPS  (CX), Z0
+	VMOVUPS  (SI), Z1
+	VMOVNTPS Z0, (AX)
+	ADDQ     $0x40, AX
+	ADDQ     $0x40, CX
+	VMOVNTPS Z1, (BX)
+	ADDQ     $0x40, BX
+	ADDQ     $0x40, SI
+	SUBQ     $0x40, DX
+	JG       step
+	VZEROUPPER
+	RET
+
+// func ntx4(dst *byte, src *byte, n int, ahead int)
+// Requires: AVX, AVX512F
+TEXT ·ntx4(SB), NOSPLIT, $0-32
+	MOVQ dst+0(FP), AX
+	MOVQ src+8(FP), CX
+	MOVQ n+16(FP), DX
+	MOVQ ahead+24(FP), BX
+	LEAQ (AX)(DX*1), BX
+	LEAQ (CX)(DX*1), SI
+	LEAQ (BX)(DX*1), DI
+	LEAQ (SI)(DX*1), R8
+	LEAQ (DI)(DX*1), R9
+	LEAQ (R8)(DX*1), R10
+
+step:
+	VMOVUPS  (CX), Z0
+	VMOVUPS  (SI), Z1
+	VMOVUPS  (R8), Z2
+	VMOVUPS  (R10), Z3
+	VMOVNTPS Z0, (AX)
+	ADDQ     $0x40, AX
+	ADDQ     $0x40, CX
+	VMOVNTPS Z1, (BX)
+	ADDQ     $0x40, BX
+	ADDQ     $0x40, SI
+	VMOVNTPS Z2, (DI)
+	ADDQ     $0x40, DI
+	ADDQ     $0x40, R8
+	VMOVNTPS Z3, (R9)
+	ADDQ     $0x40, R9
+	ADDQ     $0x40, R10
+	SUBQ     $0x40, DX
+	JG       step
+	VZEROUPPER
+	RET
+
+// func ntt0x1(dst *byte, src *byte, n int, ahead int)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·ntt0x1(SB), NOSPLIT, $0-32
+	MOVQ dst+0(FP), AX
+	MOVQ src+8(FP), CX
+	MOVQ n+16(FP), DX
+	MOVQ ahead+24(FP), BX
+
+step:
+	PREFETCHT0 (CX)(BX*1)
+	VMOVUPS    (CX), Z0
+	VMOVNTPS   Z0, (AX)
+	ADDQ       $0x40, AX
+	ADDQ       $0x40, CX
+	SUBQ       $0x40, DX
+	JG         step
+	VZEROUPPER
+	RET
+
+// func ntt0x2(dst *byte, src *byte, n int, ahead int)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·ntt0x2(SB), NOSPLIT, $0-32
+	MOVQ dst+0(FP), AX
+	MOVQ src+8(FP), CX
+	MOVQ n+16(FP), DX
+	MOVQ ahead+24(FP), BX
+	LEAQ (AX)(DX*1), SI
+	LEAQ (CX)(DX*1), DI
+
+step:
+	PREFETCHT0 (CX)(BX*1)
+	VMOVUPS    (CX), Z0
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPS    (DI), Z1
+	VMOVNTPS   Z0, (AX)
+	ADDQ       $0x40, AX
+	ADDQ       $0x40, CX
+	VMOVNTPS   Z1, (SI)
+	ADDQ       $0x40, SI
+	ADDQ       $0x40, DI
+	SUBQ       $0x40, DX
+	JG         step
+	VZEROUPPER
+	RET
+
+// func ntt0x4(dst *byte, src *byte, n int, ahead int)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·ntt0x4(SB), NOSPLIT, $0-32
+	MOVQ dst+0(FP), AX
+	MOVQ src+8(FP), CX
+	MOVQ n+16(FP), DX
+	MOVQ ahead+24(FP), BX
+	LEAQ (AX)(DX*1), SI
+	LEAQ (CX)(DX*1), DI
+	LEAQ (SI)(DX*1), R8
+	LEAQ (DI)(DX*1), R9
+	LEAQ (R8)(DX*1), R10
+	LEAQ (R9)(DX*1), R11
+
+step:
+	PREFETCHT0 (CX)(BX*1)
+	VMOVUPS    (CX), Z0
+	PREFETCHT0 (DI)(BX*1)
+	VMOVUPS    (DI), Z1
+	PREFETCHT0 (R9)(BX*1)
+	VMOVUPS    (R9), Z2
+	PREFETCHT0 (R11)(BX*1)
+	VMOVUPS    (R11), Z3
+	VMOVNTPS   Z0, (AX)
+	ADDQ       $0x40, AX
+	ADDQ       $0x40, CX
+	VMOVNTPS   Z1, (SI)
+	ADDQ       $0x40, SI
+	ADDQ       $0x40, DI
+	VMOVNTPS   Z2, (R8)
+	ADDQ       $0x40, R8
+	ADDQ       $0x40, R9
+	VMOVNTPS   Z3, (R10)
+	ADDQ       $0x40, R10
+	ADDQ       $0x40, R11
+	SUBQ       $0x40, DX
+	JG         step
+	VZEROUPPER
+	RET
+
+// func ntt1x1(dst *byte, src *byte, n int, ahead int)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·ntt1x1(SB), NOSPLIT, $0-32
+	MOVQ dst+0(FP), AX
+	MOVQ src+8(FP), CX
+	MOVQ n+16(FP), DX
+	MOVQ ahead+24(FP), BX
+
+step:
+	PREFETCHT1 (CX)(BX*1)
+	VMOVUPS    (CX), Z0
+	VMOVNTPS   Z0, (AX)
+	ADDQ       $0x40, AX
+	ADDQ       $0x40, CX
+	SUBQ       $0x40, DX
+	JG         step
+	VZEROUPPER
+	RET
+
+// func ntt1x2(dst *byte, src *byte, n int, ahead int)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·ntt1x2(SB), NOSPLIT, $0-32
+	MOVQ dst+0(FP), AX
+	MOVQ src+8(FP), CX
+	MOVQ n+16(FP), DX
+	MOVQ ahead+24(FP), BX
+	LEAQ (AX)(DX*1), SI
+	LEAQ (CX)(DX*1), DI
+
+step:
+	PREFETCHT1 (CX)(BX*1)
+	VMOVUPS    (CX), Z0
+	PREFETCHT1 (DI)(BX*1)
+	VMOVUPS    (DI), Z1
+	VMOVNTPS   Z0, (AX)
+	ADDQ       $0x40, AX
+	ADDQ       $0x40, CX
+	VMOVNTPS   Z1, (SI)
+	ADDQ       $0x40, SI
+	ADDQ       $0x40, DI
+	SUBQ       $0x40, DX
+	JG         step
+	VZEROUPPER
+	RET
+
+// func ntt1x4(dst *byte, src *byte, n int, ahead int)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·ntt1x4(SB), NOSPLIT, $0-32
+	MOVQ dst+0(FP), AX
+	MOVQ src+8(FP), CX
+	MOVQ n+16(FP), DX
+	MOVQ ahead+24(FP), BX
+	LEAQ (AX)(DX*1), SI
+	LEAQ (CX)(DX*1), DI
+	LEAQ (SI)(DX*1), R8
+	LEAQ (DI)(DX*1), R9
+	LEAQ (R8)(DX*1), R10
+	LEAQ (R9)(DX*1), R11
+
+step:
+	PREFETCHT1 (CX)(BX*1)
+	VMOVUPS    (CX), Z0
+	PREFETCHT1 (DI)(BX*1)
+	VMOVUPS    (DI), Z1
+	PREFETCHT1 (R9)(BX*1)
+	VMOVUPS    (R9), Z2
+	PREFETCHT1 (R11)(BX*1)
+	VMOVUPS    (R11), Z3
+	VMOVNTPS   Z0, (AX)
+	ADDQ       $0x40, AX
+	ADDQ       $0x40, CX
+	VMOVNTPS   Z1, (SI)
+	ADDQ       $0x40, SI
+	ADDQ       $0x40, DI
+	VMOVNTPS   Z2, (R8)
+	ADDQ       $0x40, R8
+	ADDQ       $0x40, R9
+	VMOVNTPS   Z3, (R10)
+	ADDQ       $0x40, R10
+	ADDQ       $0x40, R11
+	SUBQ       $0x40, DX
+	JG         step
+	VZEROUPPER
+	RET
+
+// func ntt2x1(dst *byte, src *byte, n int, ahead int)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·ntt2x1(SB), NOSPLIT, $0-32
+	MOVQ dst+0(FP), AX
+	MOVQ src+8(FP), CX
+	MOVQ n+16(FP), DX
+	MOVQ ahead+24(FP), BX
+
+step:
+	PREFETCHT2 (CX)(BX*1)
+	VMOVUPS    (CX), Z0
+	VMOVNTPS   Z0, (AX)
+	ADDQ       $0x40, AX
+	ADDQ       $0x40, CX
+	SUBQ       $0x40, DX
+	JG         step
+	VZEROUPPER
+	RET
+
+// func ntt2x2(dst *byte, src *byte, n int, ahead int)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·ntt2x2(SB), NOSPLIT, $0-32
+	MOVQ dst+0(FP), AX
+	MOVQ src+8(FP), CX
+	MOVQ n+16(FP), DX
+	MOVQ ahead+24(FP), BX
+	LEAQ (AX)(DX*1), SI
+	LEAQ (CX)(DX*1), DI
+
+step:
+	PREFETCHT2 (CX)(BX*1)
+	VMOVUPS    (CX), Z0
+	PREFETCHT2 (DI)(BX*1)
+	VMOVUPS    (DI), Z1
+	VMOVNTPS   Z0, (AX)
+	ADDQ       $0x40, AX
+	ADDQ       $0x40, CX
+	VMOVNTPS   Z1, (SI)
+	ADDQ       $0x40, SI
+	ADDQ       $0x40, DI
+	SUBQ       $0x40, DX
+	JG         step
+	VZEROUPPER
+	RET
+
+// func ntt2x4(dst *byte, src *byte, n int, ahead int)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·ntt2x4(SB), NOSPLIT, $0-32
+	MOVQ dst+0(FP), AX
+	MOVQ src+8(FP), CX
+	MOVQ n+16(FP), DX
+	MOVQ ahead+24(FP), BX
+	LEAQ (AX)(DX*1), SI
+	LEAQ (CX)(DX*1), DI
+	LEAQ (SI)(DX*1), R8
+	LEAQ (DI)(DX*1), R9
+	LEAQ (R8)(DX*1), R10
+	LEAQ (R9)(DX*1), R11
+
+step:
+	PREFETCHT2 (CX)(BX*1)
+	VMOVUPS    (CX), Z0
+	PREFETCHT2 (DI)(BX*1)
+	VMOVUPS    (DI), Z1
+	PREFETCHT2 (R9)(BX*1)
+	VMOVUPS    (R9), Z2
+	PREFETCHT2 (R11)(BX*1)
+	VMOVUPS    (R11), Z3
+	VMOVNTPS   Z0, (AX)
+	ADDQ       $0x40, AX
+	ADDQ       $0x40, CX
+	VMOVNTPS   Z1, (SI)
+	ADDQ       $0x40, SI
+	ADDQ       $0x40, DI
+	VMOVNTPS   Z2, (R8)
+	ADDQ       $0x40, R8
+	ADDQ       $0x40, R9
+	VMOVNTPS   Z3, (R10)
+	ADDQ       $0x40, R10
+	ADDQ       $0x40, R11
+	SUBQ       $0x40, DX
+	JG         step
+	VZEROUPPER
+	RET
+
+// func movx1(dst *byte, src *byte, n int, ahead int)
+// Requires: AVX, AVX512F
+TEXT ·movx1(SB), NOSPLIT, $0-32
+	MOVQ dst+0(FP), AX
+	MOVQ src+8(FP), CX
+	MOVQ n+16(FP), DX
+	MOVQ ahead+24(FP), BX
+
+step:
+	VMOVUPS (CX), Z0
+	VMOVUPS Z0, (AX)
+	ADDQ    $0x40, AX
+	ADDQ    $0x40, CX
+	SUBQ    $0x40, DX
+	JG      step
+	VZEROUPPER
+	RET
+
+// func movx2(dst *byte, src *byte, n int, ahead int)
+// Requires: AVX, AVX512F
+TEXT ·movx2(SB), NOSPLIT, $0-32
+	MOVQ dst+0(FP), AX
+	MOVQ src+8(FP), CX
+	MOVQ n+16(FP), DX
+	MOVQ ahead+24(FP), BX
+	LEAQ (AX)(DX*1), BX
+	LEAQ (CX)(DX*1), SI
+
+step:
+	VMOVUPS (CX), Z0
+	VMOVUPS (SI), Z1
+	VMOVUPS Z0, (AX)
+	ADDQ    $0x40, AX
+	ADDQ    $0x40, CX
+	VMOVUPS Z1, (BX)
+	ADDQ    $0x40, BX
+	ADDQ    $0x40, SI
+	SUBQ    $0x40, DX
+	JG      step
+	VZEROUPPER
+	RET
+
+// func movx4(dst *byte, src *byte, n int, ahead int)
+// Requires: AVX, AVX512F
+TEXT ·movx4(SB), NOSPLIT, $0-32
+	MOVQ dst+0(FP), AX
+	MOVQ src+8(FP), CX
+	MOVQ n+16(FP), DX
+	MOVQ ahead+24(FP), BX
+	LEAQ (AX)(DX*1), BX
+	LEAQ (CX)(DX*1), SI
+	LEAQ (BX)(DX*1), DI
+	LEAQ (SI)(DX*1), R8
+	LEAQ (DI)(DX*1), R9
+	LEAQ (R8)(DX*1), R10
+
+step:
+	VMOVUPS (CX), Z0
+	VMOVUPS (SI), Z1
+	VMOVUPS (R8), Z2
+	VMOVUPS (R10), Z3
+	VMOVUPS Z0, (AX)
+	ADDQ    $0x40, AX
+	ADDQ    $0x40, CX
+	VMOVUPS Z1, (BX)
+	ADDQ    $0x40, BX
+	ADDQ    $0x40, SI
+	VMOVUPS Z2, (DI)
+	ADDQ    $0x40, DI
+	ADDQ    $0x40, R8
+	VMOVUPS Z3, (R9)
+	ADDQ    $0x40, R9
+	ADDQ    $0x40, R10
+	SUBQ    $0x40, DX
+	JG      step
+	VZEROUPPER
+	RET
+
+// func movt0x1(dst *byte, src *byte, n int, ahead int)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·movt0x1(SB), NOSPLIT, $0-32
+	MOVQ dst+0(FP), AX
+	MOVQ src+8(FP), CX
+	MOVQ n+16(FP), DX
+	MOVQ ahead+24(FP), BX
+
+step:
+	PREFETCHT0 (CX)(BX*1)
+	PREFETCHT0 (AX)(BX*1)
+	VMOVUPS    (CX), Z0
+	VMOVUPS    Z0, (AX)
+	ADDQ       $0x40, AX
+	ADDQ       $0x40, CX
+	SUBQ       $0x40, DX
+	JG         step
+	VZEROUPPER
+	RET
+
+// func movt0x2(dst *byte, src *byte, n int, ahead int)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·movt0x2(SB), NOSPLIT, $0-32
+	MOVQ dst+0(FP), AX
+	MOVQ src+8(FP), CX
+	MOVQ n+16(FP), DX
+	MOVQ ahead+24(FP), BX
+	LEAQ (AX)(DX*1), SI
+	LEAQ (CX)(DX*1), DI
+
+step:
+	PREFETCHT0 (CX)(BX*1)
+	PREFETCHT0 (AX)(BX*1)
+	VMOVUPS    (CX), Z0
+	PREFETCHT0 (DI)(BX*1)
+	PREFETCHT0 (SI)(BX*1)
+	VMOVUPS    (DI), Z1
+	VMOVUPS    Z0, (AX)
+	ADDQ       $0x40, AX
+	ADDQ       $0x40, CX
+	VMOVUPS    Z1, (SI)
+	ADDQ       $0x40, SI
+	ADDQ       $0x40, DI
+	SUBQ       $0x40, DX
+	JG         step
+	VZEROUPPER
+	RET
+
+// func movt0x4(dst *byte, src *byte, n int, ahead int)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·movt0x4(SB), NOSPLIT, $0-32
+	MOVQ dst+0(FP), AX
+	MOVQ src+8(FP), CX
+	MOVQ n+16(FP), DX
+	MOVQ ahead+24(FP), BX
+	LEAQ (AX)(DX*1), SI
+	LEAQ (CX)(DX*1), DI
+	LEAQ (SI)(DX*1), R8
+	LEAQ (DI)(DX*1), R9
+	LEAQ (R8)(DX*1), R10
+	LEAQ (R9)(DX*1), R11
+
+step:
+	PREFETCHT0 (CX)(BX*1)
+	PREFETCHT0 (AX)(BX*1)
+	VMOVUPS    (CX), Z0
+	PREFETCHT0 (DI)(BX*1)
+	PREFETCHT0 (SI)(BX*1)
+	VMOVUPS    (DI), Z1
+	PREFETCHT0 (R9)(BX*1)
+	PREFETCHT0 (R8)(BX*1)
+	VMOVUPS    (R9), Z2
+	PREFETCHT0 (R11)(BX*1)
+	PREFETCHT0 (R10)(BX*1)
+	VMOVUPS    (R11), Z3
+	VMOVUPS    Z0, (AX)
+	ADDQ       $0x40, AX
+	ADDQ       $0x40, CX
+	VMOVUPS    Z1, (SI)
+	ADDQ       $0x40, SI
+	ADDQ       $0x40, DI
+	VMOVUPS    Z2, (R8)
+	ADDQ       $0x40, R8
+	ADDQ       $0x40, R9
+	VMOVUPS    Z3, (R10)
+	ADDQ       $0x40, R10
+	ADDQ       $0x40, R11
+	SUBQ       $0x40, DX
+	JG         step
+	VZEROUPPER
+	RET
+
+// func movt1x1(dst *byte, src *byte, n int, ahead int)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·movt1x1(SB), NOSPLIT, $0-32
+	MOVQ dst+0(FP), AX
+	MOVQ src+8(FP), CX
+	MOVQ n+16(FP), DX
+	MOVQ ahead+24(FP), BX
+
+step:
+	PREFETCHT1 (CX)(BX*1)
+	PREFETCHT1 (AX)(BX*1)
+	VMOVUPS    (CX), Z0
+	VMOVUPS    Z0, (AX)
+	ADDQ       $0x40, AX
+	ADDQ       $0x40, CX
+	SUBQ       $0x40, DX
+	JG         step
+	VZEROUPPER
+	RET
+
+// func movt1x2(dst *byte, src *byte, n int, ahead int)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·movt1x2(SB), NOSPLIT, $0-32
+	MOVQ dst+0(FP), AX
+	MOVQ src+8(FP), CX
+	MOVQ n+16(FP), DX
+	MOVQ ahead+24(FP), BX
+	LEAQ (AX)(DX*1), SI
+	LEAQ (CX)(DX*1), DI
+
+step:
+	PREFETCHT1 (CX)(BX*1)
+	PREFETCHT1 (AX)(BX*1)
+	VMOVUPS    (CX), Z0
+	PREFETCHT1 (DI)(BX*1)
+	PREFETCHT1 (SI)(BX*1)
+	VMOVUPS    (DI), Z1
+	VMOVUPS    Z0, (AX)
+	ADDQ       $0x40, AX
+	ADDQ       $0x40, CX
+	VMOVUPS    Z1, (SI)
+	ADDQ       $0x40, SI
+	ADDQ       $0x40, DI
+	SUBQ       $0x40, DX
+	JG         step
+	VZEROUPPER
+	RET
+
+// func movt1x4(dst *byte, src *byte, n int, ahead int)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·movt1x4(SB), NOSPLIT, $0-32
+	MOVQ dst+0(FP), AX
+	MOVQ src+8(FP), CX
+	MOVQ n+16(FP), DX
+	MOVQ ahead+24(FP), BX
+	LEAQ (AX)(DX*1), SI
+	LEAQ (CX)(DX*1), DI
+	LEAQ (SI)(DX*1), R8
+	LEAQ (DI)(DX*1), R9
+	LEAQ (R8)(DX*1), R10
+	LEAQ (R9)(DX*1), R11
+
+step:
+	PREFETCHT1 (CX)(BX*1)
+	PREFETCHT1 (AX)(BX*1)
+	VMOVUPS    (CX), Z0
+	PREFETCHT1 (DI)(BX*1)
+	PREFETCHT1 (SI)(BX*1)
+	VMOVUPS    (DI), Z1
+	PREFETCHT1 (R9)(BX*1)
+	PREFETCHT1 (R8)(BX*1)
+	VMOVUPS    (R9), Z2
+	PREFETCHT1 (R11)(BX*1)
+	PREFETCHT1 (R10)(BX*1)
+	VMOVUPS    (R11), Z3
+	VMOVUPS    Z0, (AX)
+	ADDQ       $0x40, AX
+	ADDQ       $0x40, CX
+	VMOVUPS    Z1, (SI)
+	ADDQ       $0x40, SI
+	ADDQ       $0x40, DI
+	VMOVUPS    Z2, (R8)
+	ADDQ       $0x40, R8
+	ADDQ       $0x40, R9
+	VMOVUPS    Z3, (R10)
+	ADDQ       $0x40, R10
+	ADDQ       $0x40, R11
+	SUBQ       $0x40, DX
+	JG         step
+	VZEROUPPER
+	RET
+
+// func movt2x1(dst *byte, src *byte, n int, ahead int)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·movt2x1(SB), NOSPLIT, $0-32
+	MOVQ dst+0(FP), AX
+	MOVQ src+8(FP), CX
+	MOVQ n+16(FP), DX
+	MOVQ ahead+24(FP), BX
+
+step:
+	PREFETCHT2 (CX)(BX*1)
+	PREFETCHT2 (AX)(BX*1)
+	VMOVUPS    (CX), Z0
+	VMOVUPS    Z0, (AX)
+	ADDQ       $0x40, AX
+	ADDQ       $0x40, CX
+	SUBQ       $0x40, DX
+	JG         step
+	VZEROUPPER
+	RET
+
+// func movt2x2(dst *byte, src *byte, n int, ahead int)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·movt2x2(SB), NOSPLIT, $0-32
+	MOVQ dst+0(FP), AX
+	MOVQ src+8(FP), CX
+	MOVQ n+16(FP), DX
+	MOVQ ahead+24(FP), BX
+	LEAQ (AX)(DX*1), SI
+	LEAQ (CX)(DX*1), DI
+
+step:
+	PREFETCHT2 (CX)(BX*1)
+	PREFETCHT2 (AX)(BX*1)
+	VMOVUPS    (CX), Z0
+	PREFETCHT2 (DI)(BX*1)
+	PREFETCHT2 (SI)(BX*1)
+	VMOVUPS    (DI), Z1
+	VMOVUPS    Z0, (AX)
+	ADDQ       $0x40, AX
+	ADDQ       $0x40, CX
+	VMOVUPS    Z1, (SI)
+	ADDQ       $0x40, SI
+	ADDQ       $0x40, DI
+	SUBQ       $0x40, DX
+	JG         step
+	VZEROUPPER
+	RET
+
+// func movt2x4(dst *byte, src *byte, n int, ahead int)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·movt2x4(SB), NOSPLIT, $0-32
+	MOVQ dst+0(FP), AX
+	MOVQ src+8(FP), CX
+	MOVQ n+16(FP), DX
+	MOVQ ahead+24(FP), BX
+	LEAQ (AX)(DX*1), SI
+	LEAQ (CX)(DX*1), DI
+	LEAQ (SI)(DX*1), R8
+	LEAQ (DI)(DX*1), R9
+	LEAQ (R8)(DX*1), R10
+	LEAQ (R9)(DX*1), R11
+
+step:
+	PREFETCHT2 (CX)(BX*1)
+	PREFETCHT2 (AX)(BX*1)
+	VMOVUPS    (CX), Z0
+	PREFETCHT2 (DI)(BX*1)
+	PREFETCHT2 (SI)(BX*1)
+	VMOVUPS    (DI), Z1
+	PREFETCHT2 (R9)(BX*1)
+	PREFETCHT2 (R8)(BX*1)
+	VMOVUPS    (R9), Z2
+	PREFETCHT2 (R11)(BX*1)
+	PREFETCHT2 (R10)(BX*1)
+	VMOVUPS    (R11), Z3
+	VMOVUPS    Z0, (AX)
+	ADDQ       $0x40, AX
+	ADDQ       $0x40, CX
+	VMOVUPS    Z1, (SI)
+	ADDQ       $0x40, SI
+	ADDQ       $0x40, DI
+	VMOVUPS    Z2, (R8)
+	ADDQ       $0x40, R8
+	ADDQ       $0x40, R9
+	VMOVUPS    Z3, (R10)
+	ADDQ       $0x40, R10
+	ADDQ       $0x40, R11
+	SUBQ       $0x40, DX
+	JG         step
+	VZEROUPPER
+	RET
+
+// func movsb(dst *byte, src *byte, n int, ahead int)
+TEXT ·movsb(SB), NOSPLIT, $0-32
+	MOVQ dst+0(FP), DI
+	MOVQ src+8(FP), SI
+	MOVQ n+16(FP), CX
+	REP; MOVSB
+	RET
+
+// func kickPages(at *byte, n int, lines int)
+// Requires: MMX+
+TEXT ·kickPages(SB), NOSPLIT, $0-24
+	MOVQ at+0(FP), AX
+	MOVQ n+8(FP), CX
+	MOVQ lines+16(FP), DX
+	ADDQ CX, AX
+	ANDQ $-4096, AX
+	ADDQ $0x00001000, AX
+
+line:
+	PREFETCHT2 (AX)
+	PREFETCHT2 4096(AX)
+	ADDQ       $0x40, AX
+	DECQ       DX
+	JG         line
+	RET
+
+// func prefetch(at *byte)
+// Requires: MMX+
+TEXT ·prefetch(SB), NOSPLIT, $0-8
+	MOVQ       at+0(FP), AX
+	PREFETCHT1 (AX)
+	RET

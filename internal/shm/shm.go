@@ -14,6 +14,7 @@ import (
 type Arena struct {
 	file   *os.File
 	memory []byte
+	room   []byte // the addresses around it
 }
 
 // Extent is a part of an arena, in a form that means the same in every process.
@@ -51,11 +52,25 @@ func Map(file *os.File) (*Arena, error) {
 	if err != nil {
 		return nil, err
 	}
-	memory, err := unix.Mmap(int(file.Fd()), 0, int(stat.Size()), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+	memory, room, err := mapAligned(file, int(stat.Size()))
 	if err != nil {
 		return nil, fmt.Errorf("mapping %d bytes of shared memory: %w", stat.Size(), err)
 	}
-	return &Arena{file, memory}, nil
+	return &Arena{file, memory, room}, nil
+}
+
+// mapAligned maps a file where it can have huge pages, within some room that is what to unmap.
+func mapAligned(file *os.File, size int) (memory, room []byte, err error) {
+	const hugePageBytes = 2 << 20
+	if room, err = unix.Mmap(-1, 0, size+hugePageBytes, unix.PROT_NONE, unix.MAP_PRIVATE|unix.MAP_ANON); err != nil {
+		return nil, nil, err
+	}
+	skip := int(-uintptr(unsafe.Pointer(&room[0])) % hugePageBytes)
+	if _, err := unix.MmapPtr(int(file.Fd()), 0, unsafe.Pointer(&room[skip]), uintptr(size),
+		unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED|unix.MAP_FIXED); err != nil {
+		return nil, nil, errors.Join(err, unix.Munmap(room))
+	}
+	return room[skip : skip+size : skip+size], room, nil
 }
 
 // File is what to pass to a child.
@@ -80,7 +95,7 @@ func (a *Arena) Extent(part []byte) Extent {
 func (a *Arena) Slice(e Extent) []byte { return a.memory[e.Offset : e.Offset+e.Bytes] }
 
 // Close unmaps the arena. No slice of it may be used afterwards.
-func (a *Arena) Close() error { return errors.Join(unix.Munmap(a.memory), a.file.Close()) }
+func (a *Arena) Close() error { return errors.Join(unix.Munmap(a.room), a.file.Close()) }
 
 // Floats views memory as float32 values.
 func Floats(memory []byte) []float32 {

@@ -37,6 +37,7 @@ func main() {
 			build.VMOVUPD(r, dst.Offset(32*i))
 		}
 	})
+	methods()
 	build.Generate()
 }
 
@@ -74,7 +75,6 @@ func begin(name, parameters string) {
 
 // loop ends a routine with a body for each step of so many elements, whose sizes are given.
 func loop(step, dstBytes, srcBytes int, body func(dst, src operand.Mem)) {
-	param := func(name string) reg.Register { return build.Load(build.Param(name), build.GP64()) }
 	dst, src, n := param("dst"), param("src"), param("n")
 	build.Label("step")
 	build.PREFETCHT1(operand.Mem{Base: src, Disp: aheadBytes})
