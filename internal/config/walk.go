@@ -3,6 +3,7 @@ package config
 import (
 	"cmp"
 	"fmt"
+	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
@@ -63,4 +64,24 @@ func (c *Config) Difference(earlier *Config, ignored ...string) string {
 		}
 	}
 	return ""
+}
+
+// LoadIf is Load for YAML that another program wrote. It first asks whether each of the config's inputs may be read.
+func LoadIf(path string, allowed func(path string) error) (*Config, error) {
+	text, err := ReadText(path, maxFileBytes)
+	if err != nil {
+		return nil, err
+	}
+	c := Default()
+	c.file = path
+	d := decoder{dir: filepath.Dir(path), origins: c.origins}
+	if err := d.document(reflect.ValueOf(c).Elem(), []byte(text), origin{file: path}); err != nil {
+		return nil, err
+	}
+	for _, input := range c.Inputs() {
+		if err := allowed(input); err != nil {
+			return nil, err
+		}
+	}
+	return c.finish(nil)
 }

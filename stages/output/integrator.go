@@ -76,10 +76,14 @@ func (g *integrator) check(p *stages.Product) error {
 		(p.Scan != r.Scan || p.Origin != r.origin) {
 		return fmt.Errorf("scan %d begins inside integration %d", p.Scan, r.Index)
 	}
+	floats := len(o.Lanes[lane]) * o.Plan.VisibilityFloats()
+	if p.Sums != nil && (g.sums == nil || len(p.Sums) != floats) {
+		return fmt.Errorf("%d sums for %d subbands", len(p.Sums), len(o.Lanes[lane]))
+	}
 	if p.Record.Outcome != flagging.Done || p.Correlated.Count == 0 {
 		return nil
 	}
-	if len(p.Visibilities) != len(o.Lanes[lane])*o.Plan.VisibilityFloats() {
+	if !p.Summed && len(p.Visibilities) != floats {
 		return fmt.Errorf("%d values for %d subbands", len(p.Visibilities), len(o.Lanes[lane]))
 	}
 	return checkMasks(&o.Plan, p.Correlated)
@@ -91,6 +95,12 @@ func (g *integrator) add(p *stages.Product, cells *rfi.Cells) (good []int64, fla
 	g.extend(p)
 	lane := p.Record.Lane
 	good = make([]int64, len(g.counts[lane]))
+	if p.Sums != nil {
+		g.summed[lane] = true
+		g.eachSubband(lane, func(i, subband int) {
+			copy(row(g.sums, subband, g.result.Subbands()), row(p.Sums, i, len(g.observation.Lanes[lane])))
+		})
+	}
 	if p.Record.Outcome != flagging.Done || p.Correlated.Count == 0 {
 		return good, 0
 	}
@@ -108,6 +118,9 @@ func (g *integrator) add(p *stages.Product, cells *rfi.Cells) (good []int64, fla
 		if cells != nil {
 			blanked := int64(rfi.CountBlanked(short.blanked)) * good[g.observation.Plan.Lanes[lane].Pointing(i)]
 			taken.Add(blanked + short.add(cells, i))
+		}
+		if p.Summed {
+			return
 		}
 		if g.sums == nil {
 			divide(g.result.Means(subband), block, g.result.counts[subband], short)
