@@ -25,6 +25,9 @@ type Block struct {
 	// results. The beamformer's are those of the beam samples that start in the block, so they may end later.
 	Correlate, Beamform Spectra
 
+	// Scale, unless 0, multiplies the visibilities, and not the beams. It lets a backend hand over means.
+	Scale float32 `json:",omitempty"`
+
 	// Visibilities receives sums over the block, not means: [subband][baseline][channel][product][re, im].
 	// The backend writes all of it, whatever it held.
 	Visibilities []float32
@@ -99,6 +102,9 @@ func (p *Plan) check(b *Block) error {
 	}
 	if p.Format.Floats() && !(b.Peak >= MinPeak && b.Peak <= MaxPeak) {
 		return fmt.Errorf("a peak of %g: the limit is %g to %g", b.Peak, MinPeak, MaxPeak)
+	}
+	if !(b.Scale >= 0 && b.Scale <= 1) {
+		return fmt.Errorf("a scale of %g: the limit is 0 to 1", b.Scale)
 	}
 	size := p.FrameBytes(b.Lane)
 	for station, in := range b.Inputs {

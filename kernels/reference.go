@@ -27,6 +27,9 @@ func Reference(p *Plan, b *Block) []complex128 {
 			r.correlate(sums[subband*size:], spectra)
 		}
 	}
+	for i := 0; b.Scale != 0 && i < len(sums); i++ {
+		sums[i] *= complex(float64(b.Scale), 0)
+	}
 	return sums
 }
 

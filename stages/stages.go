@@ -22,6 +22,10 @@ type Observation struct {
 
 	Delays      DelayModel             // or nil
 	Calibration []*kernels.Calibration // [lane]; or empty
+
+	// Scale is that of every block. If not 0, an integration is one time step, and this is 1 over its spectra: so
+	// nearly all visibilities come from the backend as means.
+	Scale float32
 }
 
 // DelayModel gives delays on a fixed grid of cells from the observation's start. Ingest alone calls it.

@@ -38,6 +38,7 @@ func Run(t *testing.T, b Backend) {
 	t.Run("FaintAndFullScaleInput", b.levels)
 	t.Run("DelaysInCellsOfAnyLength", b.delays)
 	t.Run("GainsAndBandpass", b.calibration)
+	t.Run("ScaledVisibilities", b.scales)
 	t.Run("SeveralPointings", b.pointings)
 	t.Run("BeamsFromAnyCountOfStations", b.beamStations)
 	t.Run("AnyCountOfBeams", b.beamCounts)

@@ -66,6 +66,17 @@ func (c *correlator) add(block *kernels.Block, batch []tile) {
 	})
 }
 
+// scale multiplies a block's finished sums by its Scale.
+func (c *correlator) scale(block *kernels.Block) {
+	size, by := c.plan.VisibilityFloats(), block.Scale
+	parallel(c.threads, len(block.Visibilities)/size, func(_, subband int) {
+		sums := block.Visibilities[subband*size:][:size]
+		for i := range sums {
+			sums[i] *= by
+		}
+	})
+}
+
 // addTile adds a tile to a region of sums. If fresh, the sums start from zero.
 func (c *correlator) addTile(thread int, sums []float32, t *tile, r region, fresh bool) {
 	if fresh {

@@ -151,6 +151,9 @@ func (b *backend) correlate(p *pass) {
 		b.timed("filter_bank", func() { b.correlatorBank.fill(batch, p) })
 		b.timed("correlate", func() { b.correlator.add(p.block, batch) })
 	}
+	if p.block.Scale != 0 {
+		b.timed("correlate", func() { b.correlator.scale(p.block) })
+	}
 }
 
 func (b *backend) beamform(p *pass) {

@@ -134,7 +134,7 @@ func (s *sealer) prepare(work *kernels.Block, step span) {
 	plan := &s.observation.Plan
 	work.Inputs, work.OddOrigin = make([]kernels.Input, plan.Stations), plan.Format.Real && s.origin&1 != 0
 	if plan.Correlates() {
-		work.Correlate = correlated(plan.Correlator, step)
+		work.Correlate, work.Scale = correlated(plan.Correlator, step), s.observation.Scale
 		work.Correlate.Valid = newMasks(plan, work.Correlate.Count)
 	}
 	if plan.Beamformer != nil {
