@@ -177,9 +177,6 @@ func (t trial) check(out string, input *loops, w *witness, run *PipelineRun) err
 			return errors.New("the recordings are too short for a whole spectrum or beam sample: ask for a longer --duration")
 		}
 	}
-	if w.observation.Plan.Flagging() {
-		return nil // the pieces lack the flags
-	}
 	tolerance := backends.CUDATolerance
 	if run.backend == "cpu" {
 		tolerance = backends.CPUTolerance

@@ -81,6 +81,7 @@ func TestEveryWayOfRunningIsCheckedInEachLane(t *testing.T) {
 	for name, change := range map[string]func(*trial){
 		"memory": func(*trial) {},
 		"plain":  func(t *trial) { t.copying = PlainCopy },
+		"rfi":    func(t *trial) { t.RFI, t.Sets = true, append(t.Sets, "rfi.false_alarm_rate=0.05") },
 		"files":  func(t *trial) { t.Files = true },
 	} {
 		trial := twoLanes()
@@ -98,8 +99,12 @@ func TestEveryWayOfRunningIsCheckedInEachLane(t *testing.T) {
 func TestWrongProductsFailTheMeasurement(t *testing.T) {
 	for flaw, want := range map[string]string{"idle": "is off by", "late delays": "is off by", "beam delays": "of beam"} {
 		t.Setenv(flawVariable, flaw)
-		if _, err := twoLanes().measure(t.Context()); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("%s: got %v", flaw, err)
+		for _, rfi := range []bool{false, true} {
+			trial := twoLanes()
+			trial.RFI = rfi
+			if _, err := trial.measure(t.Context()); err == nil || !strings.Contains(err.Error(), want) {
+				t.Errorf("%s, with rfi %t: got %v", flaw, rfi, err)
+			}
 		}
 	}
 }

@@ -64,20 +64,30 @@ func (w *witness) verify(input *loops, tolerance float64, lossy bool) (checked C
 	return checked, err
 }
 
+// compare passes over the channels that lost spectra to flags, by taking the reference's own values for them.
 func (piece visibilityPiece) compare(p *kernels.Plan, b *kernels.Block, full int64, tolerance float64) (float64, error) {
-	size := p.VisibilityFloats() / p.Baselines()
+	channels, products := p.Correlator.Channels, p.Format.Pols*p.Format.Pols
+	want := kernels.Reference(p, b)
 	for second, mask := range b.Correlate.Valid {
 		for first, other := range b.Correlate.Valid[:second+1] {
-			baseline, count := kernels.Baseline(first, second), float64(mask.CountBoth(other))
-			if got := math.Round(float64(piece.weights[baseline]) * float64(full)); got != count {
-				return 0, fmt.Errorf("a baseline has the weight of %g spectra, not %g: %w", got, count, errIncomplete)
-			}
-			for _, mean := range piece.means[baseline*size:][:size] {
-				b.Visibilities = append(b.Visibilities, float32(float64(mean)*count))
+			count := float64(mask.CountBoth(other))
+			for channel := range channels {
+				cell := kernels.Baseline(first, second)*channels + channel
+				got := math.Round(float64(piece.weights[cell]) * float64(full))
+				if got > count || got < count && !piece.flagging {
+					return 0, fmt.Errorf("a baseline has the weight of %g spectra, not %g: %w", got, count, errIncomplete)
+				}
+				for i := cell * products; i < (cell+1)*products; i++ {
+					sum := complex(count*float64(piece.means[2*i]), count*float64(piece.means[2*i+1]))
+					if got < count {
+						sum = want[i]
+					}
+					b.Visibilities = append(b.Visibilities, float32(real(sum)), float32(imag(sum)))
+				}
 			}
 		}
 	}
-	return randomblock.Verify(p, b, tolerance)
+	return randomblock.Compare(p, b.Visibilities, want, tolerance)
 }
 
 func (piece beamPiece) compare(p *kernels.Plan, b *kernels.Block, f kernels.Beamformer, tolerance float64) (float64, error) {
@@ -89,7 +99,13 @@ func (piece beamPiece) compare(p *kernels.Plan, b *kernels.Block, f kernels.Beam
 		b.Delays[i].Beams = [][]float64{cell.Beams[0][piece.beam*p.Stations:][:p.Stations]}
 	}
 	p.Beamformer, b.Beamform, b.Correlate, b.Beams = &f, b.Correlate, kernels.Spectra{}, piece.values
-	return randomblock.Verify(p, b, tolerance)
+	want, components := kernels.ReferenceBeams(p, b), p.BeamComponents()
+	for i := range b.Beams {
+		if slices.Contains(piece.flagged, int32(i/components)) {
+			b.Beams[i] = float32(want[i])
+		}
+	}
+	return randomblock.CompareBeams(p, b, want, tolerance)
 }
 
 // excerpt makes a plan and a block that correlate some samples of one subband of some stations. It takes the samples

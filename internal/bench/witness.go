@@ -19,15 +19,17 @@ type visibilityPiece struct {
 	spot
 	from, to int64     // samples
 	means    []float32 // [baseline][channel][product][re, im]
-	weights  []float32 // [baseline]
+	weights  []float32 // [baseline][channel]
+	flagging bool      // channels may have lost spectra to flags
 }
 
 // beamPiece is one sample of one subband of a coherent beam.
 type beamPiece struct {
 	spot
-	beam   int
-	sample int64
-	values []float32 // [channel][component]
+	beam    int
+	sample  int64
+	values  []float32 // [channel][component]
+	flagged []int32   // channels
 }
 
 // witness is the sinks of a measurement. They discard everything but a few pieces to check: from each lane, at the
@@ -83,14 +85,15 @@ func (w *witness) Write(in *output.Integration) error {
 	if !w.wants(in.From, in.To) {
 		return nil
 	}
-	size := o.Plan.VisibilityFloats() / o.Plan.Baselines()
+	size, channels := o.Plan.VisibilityFloats()/o.Plan.Baselines(), o.Plan.Correlator.Channels
 	for _, at := range w.spots {
 		piece, subband := visibilityPiece{spot: at, from: in.From, to: in.To}, o.Lanes[at.lane][at.index]
+		piece.flagging = o.Plan.Flagging()
 		in.Weights(subband, w.weights)
 		for i, b := range w.stations {
 			for _, a := range w.stations[:i+1] {
 				piece.means = append(piece.means, in.Means(subband)[kernels.Baseline(a, b)*size:][:size]...)
-				piece.weights = append(piece.weights, w.weights[kernels.Baseline(a, b)*o.Plan.Correlator.Channels])
+				piece.weights = append(piece.weights, w.weights[kernels.Baseline(a, b)*channels:][:channels]...)
 			}
 		}
 		w.visibilities = append(w.visibilities, piece)
@@ -121,7 +124,8 @@ func (w beamWitness) Write(c beam.Chunk) error {
 		if data == nil {
 			continue // the ledger has the loss
 		}
-		piece := beamPiece{spot: at, beam: w.part.Beam, sample: first + int64(middle)}
+		piece := beamPiece{spot: at, beam: w.part.Beam, sample: first + int64(middle),
+			flagged: slices.Clone(c.Subbands[o.Lanes[at.lane][at.index]].Flagged)}
 		for channel := range f.Bank.Channels {
 			piece.values = append(piece.values, data[(channel*c.Samples+middle)*components:][:components]...)
 		}

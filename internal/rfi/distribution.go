@@ -25,8 +25,6 @@ type distribution struct {
 	logits     [gridPoints]float64
 }
 
-func toZ(r, n float64) float64 { return math.Log((r - 1) / (1 - r/n)) }
-
 // excess is r - 1, which keeps its digits where r is close to 1.
 func excess(z, n float64) float64 { return (n - 1) / (1 + n*math.Exp(-z)) }
 

@@ -33,7 +33,7 @@ func TestDistributionsHaveTheExactMoments(t *testing.T) {
 		}
 		n, variance := d.n, raw[1]-raw[0]*raw[0]
 		wantVariance := 4 * n * n * (n - 1) / ((n + 1) * (n + 1) * (n + 2) * (n + 3))
-		skew := (raw[2] - 3*raw[0]*variance - math.Pow(raw[0], 3)) / math.Pow(variance, 1.5)
+		skew := (raw[2] - 3*raw[0]*variance - raw[0]*raw[0]*raw[0]) / math.Pow(variance, 1.5)
 		wantSkew := 2 * (5*n - 7) / ((n + 4) * (n + 5)) * math.Sqrt((n+2)*(n+3)/(n-1))
 		if n >= MinSpectra && (math.Abs(raw[0]-(n-1)/(n+1)) > 0.005*math.Sqrt(wantVariance) ||
 			math.Abs(variance/wantVariance-1) > 0.005 || math.Abs(skew/wantSkew-1) > 0.02) {
