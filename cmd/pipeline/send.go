@@ -2,7 +2,9 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -10,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/skyledger/skyledger/internal/config"
+	"github.com/skyledger/skyledger/internal/recording"
 	"github.com/skyledger/skyledger/internal/send"
 )
 
@@ -24,7 +27,10 @@ type sendFlags struct {
 	sets          settings
 	to            []string
 	interfaceName string
-	noise         bool
+	noise, vtp    bool
+
+	files   []string // to play, if any
+	library recording.Library
 }
 
 func sendCommand() *cobra.Command {
@@ -47,6 +53,7 @@ func sendCommand() *cobra.Command {
 	flags.BoolVar(&f.Loop, "loop", false, "repeat, with time stamps that continue")
 	flags.BoolVar(&f.Now, "now", false, "start the time stamps at the wall clock")
 	flags.BoolVar(&f.noise, "noise", false, "send random payloads, which cost far less than the simulator")
+	flags.BoolVar(&f.vtp, "vtp", false, "put a VTP sequence number before each VDIF frame")
 	flags.Float64Var(&f.Damage.Loss, "loss", 0, "fraction of packets to lose")
 	flags.Float64Var(&f.Damage.Repeat, "repeat", 0, "fraction of packets to send twice")
 	flags.Float64Var(&f.Damage.Reorder, "reorder", 0, "fraction of packets to send up to 8 places late")
@@ -88,7 +95,17 @@ func (f *sendFlags) run(c *cobra.Command, args []string) error {
 	if f.Interface, err = send.Interface(f.interfaceName); err != nil {
 		return usageError{err}
 	}
-	r, err := send.Play(c.Context(), input, f.Options)
+	defer f.library.Close()
+	r, err := send.Result{}, send.ErrNotVDIF
+	if len(f.files) > 0 {
+		r, err = send.PlayVDIF(c.Context(), f.files, &f.library, f.vtp, f.Options)
+	}
+	if errors.Is(err, send.ErrNotVDIF) {
+		if f.vtp {
+			return usagef("--vtp is for recordings of VDIF")
+		}
+		r, err = send.Play(c.Context(), input, f.Options)
+	}
 	if err != nil {
 		return err
 	}
@@ -111,7 +128,11 @@ func (f *sendFlags) input(args []string, warn func(string)) (input send.Input, s
 	}
 	var given []string
 	for _, station := range cfg.Stations {
-		given = append(given, station.Sources...)
+		for _, source := range station.Sources {
+			if !slices.Contains(given, source) || !cfg.Shares(station) {
+				given = append(given, source)
+			}
+		}
 	}
 	isAddress := func(source string) bool { return strings.HasPrefix(source, send.Scheme) }
 	switch {
@@ -134,9 +155,18 @@ func (f *sendFlags) input(args []string, warn func(string)) (input send.Input, s
 		if f.noise {
 			return nil, 0, usagef("--noise replaces recordings: give only a config with udp:// sources")
 		}
-		return send.Recordings(files, cfg.Input), len(given), nil
+		for _, path := range files {
+			if stat, err := os.Stat(path); f.Loop && err == nil && stat.Mode()&os.ModeNamedPipe != 0 {
+				return nil, 0, usagef("--loop reads each recording again, and %q is a pipe", path)
+			}
+		}
+		f.files, f.library.Settings = files, recording.SettingsOf(cfg.Input)
+		return send.RecordingsOf(f.library.Open, files, cfg.Input), len(given), nil
 	}
 
+	if cfg.Input.Format == "vdif" {
+		return nil, 0, usagef("the simulator and noise are LOFAR packets: give a VDIF recording for each source of %q", args[0])
+	}
 	// The simulator is told the times, since shifting its stamps would move its sky.
 	if f.Now || cfg.Start.IsZero() {
 		cfg.Start = time.Now().UTC()

@@ -91,12 +91,13 @@ func (m *Model) Warnings(plan *kernels.Plan) (warnings []string) {
 			warn("beamformer.time_integration: a beam's phase can drift by %.0f degrees from the middle of a sample, "+
 				"which loses coherence; average less, or bring the beams nearer their pointing", 360*drift)
 		}
-		if turns := m.limits.beamDelay * m.rate.Hz() / float64(f.Bank.Channels); turns > maxChannelTurns {
+		if turns := m.limits.beamDelay * m.rate.Hz() / float64(f.Bank.Stride()); turns > maxChannelTurns {
 			warn("beamformer.channels: a beam's phase can change by %.0f degrees across a channel, which loses "+
 				"coherence; use more channels, or bring the beams nearer their pointing", 360*turns)
 		}
 	}
-	if turns := m.limits.rate * m.topHz * float64(channels) / m.rate.Hz(); turns > maxChannelTurns {
+	stride := kernels.FilterBank{Channels: channels, Real: plan.Format.Real}.Stride()
+	if turns := m.limits.rate * m.topHz * float64(stride) / m.rate.Hz(); turns > maxChannelTurns {
 		warn("channels: with %d, the fringe can turn by %.0f degrees within a spectrum, which loses coherence; use fewer",
 			channels, 360*turns)
 	}

@@ -31,8 +31,8 @@ func (s Station) ThreadIDs() (ids []int) {
 	return slices.Compact(slices.Sorted(slices.Values(ids)))
 }
 
-// shares reports whether a station may take only a part of its sources.
-func (c *Config) shares(s Station) bool {
+// Shares reports whether a station may take only a part of its sources.
+func (c *Config) Shares(s Station) bool {
 	return c.Input.Threads == ThreadsAreStations || s.ID != "" || s.X != nil
 }
 

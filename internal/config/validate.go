@@ -126,7 +126,7 @@ func (c *Config) checkSources() error {
 				first.Name, len(first.Sources), s.Name, len(s.Sources))
 		}
 		for lane, source := range s.Sources {
-			if strings.HasPrefix(source, udpScheme) || c.shares(s) && !slices.Contains(s.Sources[:lane], source) {
+			if strings.HasPrefix(source, udpScheme) || c.Shares(s) && !slices.Contains(s.Sources[:lane], source) {
 				continue
 			}
 			if target, err := filepath.EvalSymlinks(source); err == nil {

@@ -18,6 +18,10 @@ const adoptionPackets = 64
 // config left that mode open. Otherwise it is nil, and ingest says which keys to set.
 func (l *Live) otherMode() *config.Config {
 	stats := l.capture.Stats()
+	if cfg := *l.options.Config; !l.settled && cfg.Input.Format == "auto" && stats.VDIF >= max(adoptionPackets, stats.Packets/2) {
+		l.settled, cfg.Input.Format = true, "vdif"
+		return &cfg
+	}
 	if l.settled || stats.OtherMode < adoptionPackets || stats.OtherMode < stats.Packets {
 		return nil
 	}
@@ -55,8 +59,11 @@ func (l *Live) restart(ctx context.Context, cfg *config.Config) error {
 		return err
 	}
 	in := cfg.Input
-	next.note(zap.WarnLevel, "mode_adopted", fmt.Sprintf("the first packets were in another mode, so the run started "+
-		"again without them; to keep them, set input.clock_mhz: %d, input.bits: %d and input.beamlets: %d",
-		in.ClockMHz, in.Bits, in.Beamlets))
+	keys := fmt.Sprintf("input.clock_mhz: %d, input.bits: %d and input.beamlets: %d", in.ClockMHz, in.Bits, in.Beamlets)
+	if in.Format == "vdif" {
+		keys = "input.format: vdif"
+	}
+	next.note(zap.WarnLevel, "mode_adopted", "the first packets were in another mode, so the run started again without "+
+		"them; to keep them, set "+keys)
 	return next.Run(ctx)
 }

@@ -52,6 +52,9 @@ type Needs struct {
 // nothing and writes nothing, and starts a worker only to count the cards for devices: all.
 func Check(cfg *config.Config) (*Needs, error) {
 	n := &Needs{Version: 1, Live: isLive(cfg.Stations[0].Sources[0]), Warnings: []string{}}
+	if n.Live && listensForVDIF(cfg) {
+		return vdifNeeds(cfg)
+	}
 	core := zapcore.NewCore(zapcore.NewJSONEncoder(zapcore.EncoderConfig{}), zapcore.AddSync(io.Discard), zap.WarnLevel)
 	r := newPipeline(Options{Config: cfg, Log: zap.New(zapcore.RegisterHooks(core, func(e zapcore.Entry) error {
 		n.Warnings = append(n.Warnings, e.Message)
@@ -119,7 +122,8 @@ func (r *pipeline) outputRates() map[string]float64 {
 	if f := p.Beamformer; f != nil {
 		values := 0.0
 		for _, pointing := range r.array.Pointings {
-			values += float64(len(pointing.Beams)*len(pointing.Subbands)*p.BeamComponents()) * o.Rate.Hz() / float64(f.Average)
+			values += float64(len(pointing.Beams)*len(pointing.Subbands)*p.BeamComponents()) * o.Rate.Hz() *
+				float64(f.Bank.Channels) / float64(f.SampleLength())
 		}
 		for _, format := range cfg.Output.Beams {
 			rates["beams "+format] = values * float64(cfg.Beamformer.Bits) / 8

@@ -62,6 +62,11 @@ func liveInReplay(cfg *config.Config, station, source int) error {
 		cfg.Stations[station].Sources[source])
 }
 
+func fileInLiveRun(cfg *config.Config, station, source int) error {
+	return cfg.Errorf(sourceKey(station, source), "a live run listens on udp://HOST:PORT, and %q is a file; use "+
+		"pipeline replay", cfg.Stations[station].Sources[source])
+}
+
 func isLive(source string) bool { return strings.HasPrefix(source, "udp://") }
 
 // expect describes every live source from the config alone.
@@ -76,8 +81,7 @@ func expect(cfg *config.Config) ([][]format.Info, error) {
 		for j, source := range station.Sources {
 			switch key := sourceKey(i, j); {
 			case !isLive(source):
-				return nil, cfg.Errorf(key, "a live run listens on udp://HOST:PORT, and %q is a file; use pipeline replay",
-					source)
+				return nil, fileInLiveRun(cfg, i, j)
 			case users[source] != "" && !strings.HasSuffix(source, ":0"):
 				return nil, cfg.Errorf(key, "%s is also %s; give each lane of each station its own port", source, users[source])
 			default:

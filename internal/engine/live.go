@@ -48,18 +48,25 @@ type Live struct {
 func (r *pipeline) planLive() error {
 	cfg := r.options.Config
 	r.input.Latency, r.input.Interface = cfg.Input.Latency, cfg.Input.Interface
-	r.input.ReceiveBuffer = cfg.Input.ReceiveBufferMB * 1e6
+	r.input.ReceiveBuffer, r.input.Prelude = cfg.Input.ReceiveBufferMB*1e6, r.prelude
 	if cfg.Output.Raw {
 		r.input.RawDir = filepath.Join(r.options.Out, rawFolder)
 	}
+	if err := checkServers(cfg); err != nil {
+		return err
+	}
+	if !cfg.Start.IsZero() {
+		return r.review(cfg.Start)
+	}
+	return nil
+}
+
+func checkServers(cfg *config.Config) error {
 	if _, err := config.ListenAddress(cfg.HTTP.Listen); err != nil {
 		return cfg.Errorf("http.listen", "%w", err)
 	}
 	if err := control.Check(cfg.Control); err != nil {
 		return cfg.Errorf("control", "%w", err)
-	}
-	if !cfg.Start.IsZero() {
-		return r.review(cfg.Start)
 	}
 	return nil
 }
@@ -77,6 +84,10 @@ func OpenLive(ctx context.Context, o Options) (*Live, error) {
 func (l *Live) open(ctx context.Context) error {
 	l.ready = make(chan struct{})
 	_, absent := os.Lstat(l.options.Out)
+	if err := l.hear(ctx); err != nil {
+		l.close()
+		return err
+	}
 	arena, err := l.allocate()
 	if err == nil {
 		err = l.startWorker(ctx, arena)
@@ -102,6 +113,11 @@ func (l *Live) open(ctx context.Context) error {
 	close(l.ready)
 	sources := slices.Concat(l.input.Sources...)
 	info := l.lanes.info
+	if l.prelude != nil {
+		l.log.Info(fmt.Sprintf("taking VDIF of %d-bit samples at %.10g a second; writing to %s", info.Format.Bits,
+			info.Rate.Hz(), l.options.Out))
+		return nil
+	}
 	l.log.Info(fmt.Sprintf("listening on %d sockets, %s to %s, for %d-bit samples at %d MHz; writing to %s", len(sources),
 		sources[0], sources[len(sources)-1], info.Format.Bits, info.ClockMHz, l.options.Out))
 	return nil

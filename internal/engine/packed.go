@@ -24,16 +24,15 @@ func (r *pipeline) openFile(path string) (*recording.File, error) {
 func (r *pipeline) findLanes() (*grouping, error) {
 	cfg := r.options.Config
 	files, err := r.describeFiles()
-	if unset, ok := errors.AsType[*format.Unset](err); ok {
-		return nil, cfg.Errorf(unset.Key, "%w", err)
-	}
 	if err != nil {
-		return nil, err
+		return nil, blameUnset(cfg, err)
 	}
 	if files != nil {
 		return r.wire(files)
 	}
-	if key := packedKey(cfg); key != "" {
+	if key := packedKey(cfg); key == "input.format" && r.live {
+		return nil, cfg.Errorf(key, "a live run takes lofar or vdif")
+	} else if key != "" {
 		return nil, cfg.Errorf(key, "does not apply to LOFAR packets, which the sources are taken to hold")
 	}
 	infos, err := probe(cfg, r.live, r.openFile)
@@ -42,6 +41,14 @@ func (r *pipeline) findLanes() (*grouping, error) {
 	}
 	warnOfLanes(cfg, infos, r.log)
 	return group(cfg, infos)
+}
+
+// blameUnset makes the want of a key a mistake in the config.
+func blameUnset(cfg *config.Config, err error) error {
+	if unset, ok := errors.AsType[*format.Unset](err); ok {
+		return cfg.Errorf(unset.Key, "%w", err)
+	}
+	return err
 }
 
 // packedKey is one that a config sets and that LOFAR packets cannot honour, if there is one.
@@ -82,7 +89,7 @@ func (r *pipeline) describeFiles() (map[string]*recording.Entry, error) {
 	cfg := r.options.Config
 	first := cfg.Stations[0].Sources[0]
 	if r.live || isLive(first) || r.options.Measuring.Open != nil {
-		return nil, nil
+		return r.heard, nil
 	}
 	files, ids := map[string]*recording.Entry{}, threadIDs(cfg)
 	for i, station := range cfg.Stations {

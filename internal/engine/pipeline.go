@@ -61,6 +61,8 @@ type pipeline struct {
 	logFile lateFile
 
 	library     *recording.Library
+	prelude     *ingest.Prelude             // of a live run of VDIF,
+	heard       map[string]*recording.Entry // and what it found
 	observation *stages.Observation
 	array       *array.Array // as the config gives it
 	lanes       *grouping

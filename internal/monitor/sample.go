@@ -184,8 +184,8 @@ func (s *sampler) look(position int, centre time.Time, means, weights []float32)
 	p := &subbandPlot{Subband: position, Time: centre, found: make([]power, o.Plan.Stations)}
 	if centreHz := o.Subbands[position].CentreHz; !math.IsNaN(centreHz) {
 		for point := range s.points {
-			channel := float64(point*group-channels/2) + float64(group-1)/2
-			p.MHz = append(p.MHz, (centreHz+channel*o.Rate.Hz()/float64(channels))/1e6)
+			offsetHz := func(channel int) float64 { return o.Plan.Correlator.OffsetHz(point*group+channel, o.Rate.Hz()) }
+			p.MHz = append(p.MHz, (centreHz+(offsetHz(0)+offsetHz(group-1))/2)/1e6)
 		}
 	}
 	for station := range o.Plan.Stations {

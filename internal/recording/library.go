@@ -28,6 +28,7 @@ type Entry struct {
 
 	Samples int64 // from its first to its last; 0 if that is not known
 	Counted bool  // and not just estimated from its size
+	Void    bool  // it was counted, and none of its frames has samples
 	Shift   int64 // from its own indices to the observation's; whoever plans that sets it
 
 	ThreadIDs        []int // see format.Settings
@@ -77,7 +78,7 @@ func (l *Library) Describe(path string, threadIDs []int) (*Entry, error) {
 	e := &Entry{Path: path, Description: f.Recording.Describe(), ThreadIDs: threadIDs,
 		Bytes: f.size, HeapBytes: f.heap, Seekable: f.Seekable()}
 	if f.size > 0 && f.size <= countedBytes {
-		e.Samples, e.Counted = count(f)
+		e.count(f)
 	}
 	if !e.Counted {
 		e.Samples = f.size / int64(len(e.Threads)*e.PayloadBytes) * int64(e.Format.FrameSamples)
@@ -92,18 +93,20 @@ func (l *Library) Describe(path string, threadIDs []int) (*Entry, error) {
 }
 
 // count reads a short recording to its end. It passes over stamps that are more than a minute after the first.
-func count(f *File) (samples int64, counted bool) {
-	d := f.Recording.Describe()
+func (e *Entry) count(f *File) {
+	d, sound := e.Description, false
 	for farthest := d.Rate.Count(DefaultMaxGap); f.Window.Offset() < 16*countedBytes; {
 		frame, err := f.Recording.Next()
 		if err != nil {
-			return samples, errors.Is(err, io.EOF) || errors.Is(err, ErrCut)
+			e.Counted = errors.Is(err, io.EOF) || errors.Is(err, ErrCut)
+			e.Void = e.Counted && !sound
+			return
 		}
 		if frame.Condition != format.Untimed && frame.Index <= d.First+farthest {
-			samples = max(samples, frame.Index-d.First+d.Length(frame))
+			sound = sound || frame.Condition == format.Sound
+			e.Samples = max(e.Samples, frame.Index-d.First+d.Length(frame))
 		}
 	}
-	return 0, false
 }
 
 // Close closes the pipes.

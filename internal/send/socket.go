@@ -87,13 +87,18 @@ func (s *socket) explain(err error) error {
 
 // add queues a packet. Unless it is stable, its payload is copied.
 func (s *socket) add(header lofar.Header, payload []byte, stable bool) error {
+	return s.addBytes(header.Append(s.headers[s.queued][:0]), payload, stable)
+}
+
+// addBytes is add for any header that is no longer than LOFAR's.
+func (s *socket) addBytes(header, payload []byte, stable bool) error {
 	i := s.queued
-	header.Append(s.headers[i][:0])
+	copy(s.headers[i][:], header)
 	if !stable {
 		s.copies[i] = append(s.copies[i][:0], payload...)
 		payload = s.copies[i]
 	}
-	s.vectors[2*i] = unix.Iovec{Base: &s.headers[i][0], Len: lofar.HeaderBytes}
+	s.vectors[2*i] = unix.Iovec{Base: &s.headers[i][0], Len: uint64(len(header))}
 	s.vectors[2*i+1] = unix.Iovec{Base: &payload[0], Len: uint64(len(payload))}
 	if s.queued++; s.queued == burstPackets {
 		return s.flush()

@@ -40,6 +40,11 @@ type Input func() (*pass, error)
 
 // Recordings plays files, each to its own address. limits gives the rules for judging their time stamps.
 func Recordings(paths []string, limits config.Input) Input {
+	return RecordingsOf(recording.Open, paths, limits)
+}
+
+// RecordingsOf is Recordings with a way to open them.
+func RecordingsOf(open func(path string) (*recording.File, error), paths []string, limits config.Input) Input {
 	return func() (*pass, error) {
 		var files []*recording.File
 		p := &pass{first: never, close: func() {
@@ -48,7 +53,7 @@ func Recordings(paths []string, limits config.Input) Input {
 			}
 		}}
 		for _, path := range paths {
-			file, err := recording.Open(path)
+			file, err := open(path)
 			if err == nil {
 				files = append(files, file)
 				err = p.addRecording(path, file, limits)
@@ -64,6 +69,9 @@ func Recordings(paths []string, limits config.Input) Input {
 
 func (p *pass) addRecording(path string, file *recording.File, limits config.Input) error {
 	const stationIDShift = 5
+	if file.Reader == nil {
+		return fmt.Errorf("%q does not hold LOFAR packets, as the first recording does: send them separately", path)
+	}
 	info := file.Info()
 	if len(p.headers) > 0 && info.ClockMHz != p.headers[0].ClockMHz {
 		return fmt.Errorf("%q has a clock of %d MHz and the first recording %d MHz: send them separately",

@@ -32,14 +32,18 @@ type Batch struct {
 	vectors  [BatchDatagrams]unix.Iovec
 	arrivals [BatchDatagrams]arrival
 	data     []byte
+	size     int // of a datagram
 }
 
 // NewBatch returns an empty batch.
-func NewBatch() *Batch {
-	b := &Batch{data: make([]byte, BatchBytes)}
+func NewBatch() *Batch { return NewBatchOf(DatagramBytes) }
+
+// NewBatchOf returns one for datagrams of up to a size.
+func NewBatchOf(size int) *Batch {
+	b := &Batch{data: make([]byte, BatchDatagrams*size), size: size}
 	for i := range b.messages {
-		b.vectors[i].Base = &b.data[i*DatagramBytes]
-		b.vectors[i].SetLen(DatagramBytes)
+		b.vectors[i].Base = &b.data[i*size]
+		b.vectors[i].SetLen(size)
 		header := &b.messages[i].header
 		header.Iov, header.Control = &b.vectors[i], (*byte)(unsafe.Pointer(&b.arrivals[i]))
 		header.SetIovlen(1)
@@ -47,8 +51,8 @@ func NewBatch() *Batch {
 	return b
 }
 
-// Datagram is one of those received, cut to DatagramBytes. It lasts until the next Receive.
-func (b *Batch) Datagram(i int) []byte { return b.data[i*DatagramBytes:][:b.messages[i].length] }
+// Datagram is one of those received, cut to the batch's size. It lasts until the next Receive.
+func (b *Batch) Datagram(i int) []byte { return b.data[i*b.size:][:b.messages[i].length] }
 
 // Age is how long a datagram has been here, by the wall clock, or 0 if the kernel did not say.
 func (b *Batch) Age(i int, now time.Time) time.Duration {

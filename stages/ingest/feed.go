@@ -55,11 +55,11 @@ func (f *feed) closeHole(limit int64) {
 
 func (f *feed) store(v timeguard.Verdict) {
 	var fresh bool
-	if f.ring.mover == nil {
+	if !f.ring.packed() {
 		f.lastEnd, fresh = v.Index+f.ring.packet, f.ring.put(v.Index, v.Payload)
 	} else {
 		f.lastEnd = v.Index + int64(v.Length)
-		fresh = f.ring.putRun(span{v.Index, f.lastEnd}, v.Payload)
+		fresh = f.ring.putRun(v.Part, span{v.Index, f.lastEnd}, v.Payload)
 	}
 	f.stored = f.stored.hull(span{v.Index, f.lastEnd})
 	switch {

@@ -30,6 +30,7 @@ type Live struct {
 	log       *zap.Logger
 	opened    time.Time   // times of type Duration count from this, by the monotonic clock
 	receivers []*receiver // [station][lane], flat
+	ports     []*port     // that feed them, if the input is VDIF
 	raw       *recorder   // or nil
 
 	stop      atomic.Int64
@@ -74,6 +75,13 @@ func OpenLive(ctx context.Context, o LiveOptions, ring []byte) (*Live, error) {
 	}
 	err := touch(ctx, ring[:LiveRingBytes(o)])
 	l.opened = time.Now()
+	if err == nil && o.Prelude != nil {
+		l.takeOver(ring)
+		for _, p := range l.ports {
+			l.receiving.Go(func() { p.run(l) })
+		}
+		return l, nil
+	}
 	if err == nil {
 		err = l.bind(ring)
 	}
@@ -131,11 +139,15 @@ func (l *Live) bind(memory []byte) error {
 			memory = memory[o.laneBytes(o.liveFrames(), lane):]
 		}
 	}
-	if granted < settings.BufferBytes {
-		l.report(eventBufferCapped, -1, "the kernel capped each receive buffer at %d bytes, so a short delay may lose "+
-			"packets: run `sysctl -w net.core.rmem_max=%d`", granted, settings.BufferBytes)
-	}
+	l.checkBuffers(granted)
 	return nil
+}
+
+func (l *Live) checkBuffers(granted int) {
+	if wanted := l.options.receiveBuffer(); granted < wanted {
+		l.report(eventBufferCapped, -1, "the kernel capped each receive buffer at %d bytes, so a short delay may lose "+
+			"packets: run `sysctl -w net.core.rmem_max=%d`", granted, wanted)
+	}
 }
 
 // Run sends every block in order, and closes out. It calls event, which may be nil, from its own goroutine.
@@ -277,7 +289,9 @@ func (l *Live) Close() {
 		l.inUse.Lock()
 		defer l.inUse.Unlock()
 		for _, r := range l.receivers {
-			r.locked(r.socket.Close)
+			if r.socket != nil {
+				r.locked(r.socket.Close)
+			}
 		}
 	})
 }

@@ -2,6 +2,7 @@ package ingest
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"time"
 	"unsafe"
@@ -20,7 +21,9 @@ const (
 	reaction = 50 * time.Millisecond
 )
 
-// LiveOptions describes a live input of LOFAR packets.
+var errNoTape = errors.New("only LOFAR packets can be recorded or dumped")
+
+// LiveOptions describes a live input of LOFAR packets or VDIF.
 type LiveOptions struct {
 	Options
 
@@ -28,6 +31,8 @@ type LiveOptions struct {
 	ReceiveBuffer int           // bytes in the kernel's queue for each source; 0: 64 MB
 	Interface     string        // on which multicast groups are joined; empty: by the routing table
 	RawDir        string        // in which the packets are recorded; empty: they are not
+
+	Prelude *Prelude // that has described the sources, if they send VDIF
 }
 
 func (o LiveOptions) latency() time.Duration { return cmp.Or(o.Latency, defaultLatency) }
@@ -40,7 +45,7 @@ func (o LiveOptions) patience() time.Duration { return o.latency() + o.ReorderWi
 // reach is how far, in samples, a stamp can be from a clock and still be of that clock. No block spans more.
 func (o LiveOptions) reach() int64 {
 	step := span{0, o.Observation.Timeline.MaxStepSamples()}
-	return needed(o.Observation, step).length() + o.Observation.Rate.Count(o.patience()) + 2*lofar.PacketSamples
+	return needed(o.Observation, step).length() + o.Observation.Rate.Count(o.patience()) + 2*o.longestPacket()
 }
 
 // lifetime is how far the data may go past the first sample that a block needs before the block expires: it may
@@ -52,7 +57,8 @@ func (o LiveOptions) lifetime() int64 {
 // liveFrames adds room for a running block to finish, and for the margin before a new track.
 func (o LiveOptions) liveFrames() int {
 	slack := o.Observation.Timeline.MaxStepSamples() + o.Observation.Rate.Count(reaction) + o.limits().Window
-	return framesOver(o.Observation, o.lifetime()+slack) + 2*timeguard.Lookahead
+	return framesOver(o.Observation, o.lifetime()+slack) +
+		2*timeguard.Lookahead*int(ceilDiv(o.longestPacket(), int64(o.Observation.Plan.Format.FrameSamples)))
 }
 
 // LiveRingBytes is the size of the shared memory that OpenLive wants.
@@ -64,6 +70,9 @@ func LiveHeapBytes(o LiveOptions) int64 {
 	plan := &o.Observation.Plan
 	source := int64(o.liveFrames())*int64(unsafe.Sizeof(tag{})) + udp.BatchBytes +
 		(timeguard.Lookahead+1)*udp.DatagramBytes + 2*tapeBytes
+	if o.Prelude != nil {
+		source += preludeBytes / int64(plan.Stations*len(plan.Lanes))
+	}
 	return source*int64(plan.Stations*len(plan.Lanes)) + int64(encoders())*encoderBytes*2
 }
 
@@ -82,7 +91,9 @@ func (o LiveOptions) validateLive(ringBytes int) error {
 		return err
 	}
 	switch f := o.Observation.Plan.Format; {
-	case o.clockMHz() == 0 || f != lofar.Format(f.Bits):
+	case o.Prelude != nil && o.RawDir != "":
+		return errNoTape
+	case o.Prelude == nil && (o.clockMHz() == 0 || f != lofar.Format(f.Bits)):
 		return fmt.Errorf("a live input must be LOFAR's, not %+v at %g samples a second", f, o.Observation.Rate.Hz())
 	case o.Latency < 0:
 		return fmt.Errorf("a latency of %v: it cannot be negative", o.Latency)

@@ -10,7 +10,8 @@ import (
 )
 
 // A ring of packed frames takes packets of any length at any sample, so it keeps lists of runs in place of tags.
-// Where a station's frame is several threads side by side, each has a ring of its own over the same memory.
+// Where a station's frame is several threads side by side, a replay gives each a ring of its own over the same
+// memory.
 
 // runs is what a ring of packed frames holds. The lists are in order.
 type runs struct{ present, invalid []span }
@@ -30,7 +31,7 @@ func newPackedRing(memory []byte, frames int, plan *kernels.Plan, lane int, part
 	frameBytes := plan.FrameBytes(lane)
 	return &ring{
 		memory: memory[:frames*frameBytes], tags: make([]tag, frames), frameBytes: frameBytes,
-		length: int64(plan.Format.FrameSamples), packet: int64(part.Samples), mover: newMover(plan.Format, part),
+		length: int64(plan.Format.FrameSamples), packet: int64(part.Samples), movers: [2]*mover{newMover(plan.Format, part)},
 	}
 }
 
@@ -95,23 +96,34 @@ func (m *mover) moveField(frame, payload []byte, to, from int) {
 	order.PutUint32(word, order.Uint32(word)&^(mask<<(to%32))|code<<(to%32))
 }
 
+func (r *ring) packed() bool { return r.movers[0] != nil }
+
+// surveyRuns lists what is present and what is invalid within a span.
+func (r *ring) surveyRuns(over span) holding {
+	h := holding{present: clip(r.runs[0].present, over), invalid: clip(r.runs[0].invalid, over)}
+	if r.movers[1] != nil {
+		h.combine(holding{present: clip(r.runs[1].present, over), invalid: clip(r.runs[1].invalid, over)})
+	}
+	return h
+}
+
 // putRun is put for a ring of packed frames.
-func (r *ring) putRun(packet span, payload []byte) (stored bool) {
-	oldest := packet.from - int64(len(r.tags))*r.length
+func (r *ring) putRun(part uint8, packet span, payload []byte) (stored bool) {
+	own, oldest := &r.runs[part], packet.from-int64(len(r.tags))*r.length
 	if payload == nil {
-		r.invalid = include(r.invalid, packet, oldest)
+		own.invalid = include(own.invalid, packet, oldest)
 		return false
 	}
 	fresh := []span{packet}
-	if later := after(r.present, packet.from); len(later) > 0 {
+	if later := after(own.present, packet.from); len(later) > 0 {
 		fresh = subtract(fresh, later)
 	}
-	r.present = include(r.present, packet, oldest)
+	own.present = include(own.present, packet, oldest)
 	for _, run := range fresh {
 		for frame := r.frameAt(run.from); r.start(frame) < run.to; frame++ {
 			start := r.start(frame)
 			piece := run.within(span{start, start + r.length})
-			r.mover.move(r.memory[r.place(frame)*r.frameBytes:], payload, piece.shift(-start), piece.from-packet.from)
+			r.movers[part].move(r.memory[r.place(frame)*r.frameBytes:], payload, piece.shift(-start), piece.from-packet.from)
 		}
 	}
 	return len(fresh) > 0

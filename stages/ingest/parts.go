@@ -2,7 +2,6 @@ package ingest
 
 import (
 	"context"
-	"fmt"
 	"io"
 	"math"
 	"slices"
@@ -85,10 +84,6 @@ func (r *Replay) openSources(ctx context.Context) error {
 	}
 	for _, p := range r.splitters {
 		if !slices.ContainsFunc(p.taps, func(t *tap) bool { return !t.source.stored.empty() }) {
-			if file := p.set.Files[0]; file.Samples == 0 && file.Counted && p.lead().wild == 0 {
-				return fmt.Errorf("%q is %s, but it is cut short before its first whole frame or block: copy it again",
-					file.Path, file.Name)
-			}
 			return recording.NoTimeError(p.lead().path, p.lead().wild, io.EOF)
 		}
 	}

@@ -134,6 +134,9 @@ func (l *Live) Dump(dir string, length time.Duration) (Dumped, error) {
 		return Dumped{}, errClosed
 	default:
 	}
+	if l.options.Prelude != nil {
+		return Dumped{}, errNoTape
+	}
 	rate := l.options.Observation.Rate
 	if rate.Count(length) <= 0 {
 		return Dumped{}, fmt.Errorf("cannot dump %v: ask for a positive length", length)

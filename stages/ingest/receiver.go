@@ -8,6 +8,7 @@ import (
 	"github.com/skyledger/skyledger/flagging"
 	"github.com/skyledger/skyledger/internal/format"
 	"github.com/skyledger/skyledger/internal/format/lofar"
+	"github.com/skyledger/skyledger/internal/format/vdif"
 	"github.com/skyledger/skyledger/internal/recording/timeguard"
 	"github.com/skyledger/skyledger/internal/udp"
 )
@@ -64,44 +65,26 @@ type receiver struct {
 
 // run receives until it has taken all that arrived before the time in stop, which is 0 until there is one.
 func (r *receiver) run(opened time.Time, stop *atomic.Int64) {
-	batch, pause := udp.NewBatch(), r.pause()
-	// A socket that is never empty has still given up all that it held once it has given as many as it can hold.
-	most := 2*r.socket.BufferBytes()/leastOverhead + 1
-	var mark time.Duration
-	for taken := 0; ; {
-		if taken == 0 {
-			mark = time.Since(opened)
-		}
-		before := time.Since(opened)
-		n, err := r.socket.Receive(batch)
-		r.handle(batch, n, err, opened)
-		if taken += n; n < udp.BatchDatagrams {
-			mark = before
-		} else if taken < most {
-			continue
-		}
-		taken = 0
-		r.drained.Store(int64(mark))
-		switch end := stop.Load(); {
-		case end != 0 && int64(mark) >= end:
-			r.mutex.Lock()
-			r.renewGuard()
-			r.countDrops()
-			r.stopped = true
-			r.mutex.Unlock()
-			return
-		case err != nil:
-			time.Sleep(longestWait)
-		case n == 0 && before-r.arrived > longestPause:
-			r.socket.Wait(min(longestWait, r.latency/4))
-		case n < udp.BatchDatagrams:
-			time.Sleep(pause)
-		}
-	}
+	drain(r, r.socket, udp.NewBatch(), r.pause(), r.latency, opened, stop)
+}
+
+func (r *receiver) lastArrival() time.Duration { return r.arrived }
+
+func (r *receiver) setDrained(mark time.Duration) { r.drained.Store(int64(mark)) }
+
+func (r *receiver) finish() {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	r.renewGuard()
+	r.countDrops()
+	r.stopped = true
 }
 
 // countDrops reads the kernel's counter. Once receiving has stopped, the buffer overflows at no cost to the run.
 func (r *receiver) countDrops() {
+	if r.socket == nil { // another receiver of its port counts them
+		return
+	}
 	if drops := r.socket.Drops(); drops != 0 && !r.stopped {
 		r.stats.KernelDrops, r.drops = r.stats.KernelDrops+int64(drops-r.drops), drops
 	}
@@ -122,9 +105,7 @@ func (r *receiver) handle(batch *udp.Batch, n int, err error, opened time.Time) 
 		r.report(eventReadError, "cannot receive: %v", err)
 	}
 	if n == 0 {
-		if r.undecided > 0 && at-r.arrived > r.latency/2 {
-			r.renewGuard()
-		}
+		r.lapse(at)
 		return
 	}
 	// The kernel's stamp keeps the data clock true when this process has been held up. It is the wall clock's,
@@ -139,10 +120,25 @@ func (r *receiver) handle(batch *udp.Batch, n int, err error, opened time.Time) 
 	}
 }
 
+// lapse has the packets in doubt judged once no more seem to come.
+func (r *receiver) lapse(at time.Duration) {
+	if r.undecided > 0 && at-r.arrived > r.latency/2 {
+		r.renewGuard()
+	}
+}
+
 func (r *receiver) accept(datagram []byte) {
+	r.countDatagram(datagram)
+	r.push(r.parse(datagram))
+}
+
+func (r *receiver) countDatagram(datagram []byte) {
 	r.stats.Packets++
 	r.stats.Bytes += int64(len(datagram))
-	r.guard.Push(r.parse(datagram))
+}
+
+func (r *receiver) push(packet format.Packet) {
+	r.guard.Push(packet)
 	r.undecided++
 	r.judge()
 	if r.lateRun > timeguard.Lookahead { // the guard would never follow a clock that has gone back
@@ -174,8 +170,12 @@ func (r *receiver) parse(datagram []byte) format.Packet {
 	untimed := format.Packet{Condition: format.Untimed}
 	h, err := lofar.ParseHeader(datagram)
 	if err != nil {
+		if vdif.Claims(datagram) {
+			r.stats.VDIF++
+		}
 		if r.first(malformed) {
-			r.report(eventInvalid, "a datagram of %d bytes is no LOFAR packet (%v): check what sends to this port",
+			r.report(eventInvalid, "a datagram of %d bytes is no LOFAR packet (%v): check what sends to this port, and "+
+				"input.format",
 				len(datagram), err)
 		}
 		return untimed

@@ -24,8 +24,9 @@ type ring struct {
 	tags   []tag
 	holes  []span // left by packets without a usable stamp; these can lie beyond the frames
 
-	mover *mover // of packed frames, which have runs in place of tags; otherwise nil
-	runs
+	// Packed frames have runs in place of tags. A live input uses the second of each for a second thread.
+	movers [2]*mover
+	runs   [2]runs
 
 	length, packet        int64 // samples in a frame, and in a whole packet
 	frameBytes, slotBytes int
@@ -48,7 +49,7 @@ func newRing(memory []byte, frames int, format kernels.Format, slots int) *ring 
 
 // rephase drops all frames, so that the next packet sets the phase and takes the fast path.
 func (r *ring) rephase() {
-	if r.mover != nil { // its phase is shared, and its runs cannot be taken for later ones
+	if r.packed() { // its phase is shared, and its runs cannot be taken for later ones
 		return
 	}
 	clear(r.tags)
@@ -109,8 +110,8 @@ func (r *ring) wrote(frame int64, place int) {
 
 // holds reports whether every sample of a span is present.
 func (r *ring) holds(over span) bool {
-	if r.mover != nil {
-		return len(subtract([]span{over}, after(r.present, over.from))) == 0
+	if r.packed() {
+		return len(subtract([]span{over}, r.surveyRuns(over).present)) == 0
 	}
 	for frame := r.frameAt(over.from); !over.empty() && r.start(frame) < over.to; frame++ {
 		wanted := sampleBits(over.shift(-r.start(frame)).within(span{0, r.length}))
@@ -167,8 +168,9 @@ func (r *ring) forgetHoles(before int64) {
 // survey lists the runs of samples that are present within a span, and those that are invalid instead.
 // It heeds only the frames of what its user has stored.
 func (r *ring) survey(over, stored span) (present, invalid []span) {
-	if stored = stored.within(over); !stored.empty() && r.mover != nil {
-		present, invalid = clip(r.present, stored), clip(r.invalid, stored)
+	if stored = stored.within(over); !stored.empty() && r.packed() {
+		h := r.surveyRuns(stored)
+		present, invalid = h.present, h.invalid
 	} else if !stored.empty() {
 		frame, whole := r.frameAt(stored.from), sampleBits(span{0, r.length})
 		for place := r.place(frame); r.start(frame) < stored.to; frame, place = frame+1, place+1 {

@@ -122,7 +122,7 @@ func (s *source) advance(ctx context.Context) error {
 		}
 		if s.note(v) {
 			if s.next = v; s.tap != nil {
-				s.tap.heard = s.tap.ordinal
+				s.tap.heard = s.tap.taken
 			}
 			return nil
 		}

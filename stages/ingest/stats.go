@@ -30,6 +30,7 @@ type Counters struct {
 
 	Late, Repeated, Reordered, Invalid int64 // as in the ledger
 	OtherMode                          int64 // invalid for their clock, their width or too few beamlets
+	VDIF                               int64 // invalid for being VDIF frames, where LOFAR packets are expected
 	Overrun                            int64 // found no room in the ring
 	KernelDrops                        int64 // found no room in the socket's buffer, and were not received
 }
@@ -94,6 +95,7 @@ func (c *Counters) add(more Counters) {
 	c.Reordered += more.Reordered
 	c.Invalid += more.Invalid
 	c.OtherMode += more.OtherMode
+	c.VDIF += more.VDIF
 	c.Overrun += more.Overrun
 	c.KernelDrops += more.KernelDrops
 }

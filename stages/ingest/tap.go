@@ -23,7 +23,8 @@ type tap struct {
 	spare  [][]byte // payloads that are free, but for the last, which may be in use
 	kept   []byte
 
-	heard   int64 // the ordinal of its last packet that was accepted
+	taken   int64 // the ordinal of its last packet
+	heard   int64 // and that when one was last accepted
 	starved bool
 	horizon int64 // when it was last starved, the others had reached this index
 }
@@ -96,13 +97,14 @@ func (t *tap) Next() (format.Packet, error) {
 	for {
 		switch {
 		case t.given:
-			t.given = false
+			t.given, t.taken = false, t.ordinal
 			return t.handed, nil
 		case len(t.queue) > 0:
 			if len(t.queue) == t.limit {
 				t.full--
 			}
 			p := t.queue[0].Packet
+			t.taken = t.queue[0].ordinal
 			if t.queue = t.queue[1:]; p.Payload != nil {
 				t.spare = append(t.spare, p.Payload)
 			}

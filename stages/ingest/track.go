@@ -69,12 +69,13 @@ func (k *track) offset(hz float64) int64 { return k.seen.to - samplesIn(k.until,
 
 // follows reports whether a stamp is at most a window behind the track's newest, and at most so far past its end.
 func (k *track) follows(index, window, ahead int64) bool {
-	return !k.seen.empty() && index >= k.seen.to-k.ring.length-window && index <= k.seen.to+ahead
+	return !k.seen.empty() && index >= k.seen.to-k.ring.packet-window && index <= k.seen.to+ahead
 }
 
 func (k *track) reset() {
 	*k = track{feed: k.feed, seen: nothing(), overrun: k.overrun[:0]}
 	k.stored, k.wild, k.ring.holes = nothing(), 0, k.ring.holes[:0]
+	k.ring.runs = [2]runs{}
 }
 
 // take carries out a verdict. Only Wild is taken on trust, because the guard knows neither clocks nor deadlines.
@@ -88,7 +89,7 @@ func (t *tracks) take(v timeguard.Verdict, at time.Duration) {
 		}
 		return
 	}
-	main, length := t.main, t.main.ring.length
+	main, length := t.main, t.main.ring.packet
 	strays := t.stray.follows(v.Index, t.window, t.reach)
 	switch {
 	case t.fits(v.Index, at, strays):
@@ -141,7 +142,7 @@ func (t *tracks) putMain(v timeguard.Verdict, at time.Duration) {
 		t.dropStray()
 		t.anchor(main, v.Index, t.top)
 	}
-	last := main.ring.frameAt(v.Index + main.ring.length - 1)
+	last := main.ring.frameAt(v.Index + main.ring.packet - 1)
 	if t.stray.packets > 0 && last >= t.stray.base {
 		t.dropStray()
 	}
@@ -152,7 +153,7 @@ func (t *tracks) putMain(v timeguard.Verdict, at time.Duration) {
 
 // anchor starts a track's frames afresh after a frame, with room for packets that the first has overtaken.
 func (t *tracks) anchor(k *track, index, after int64) {
-	k.stored, k.base = nothing(), after+1
+	k.stored, k.base, k.ring.runs = nothing(), after+1, [2]runs{}
 	k.ring.phase, k.ring.phased = index-(k.base+ceilDiv(t.window, k.ring.length))*k.ring.length, true
 }
 
@@ -166,7 +167,7 @@ func (t *tracks) floor() int64 {
 
 // put stores a packet if the ring has room above a frame, and otherwise notes it.
 func (t *tracks) put(k *track, v timeguard.Verdict, at time.Duration, floor int64) (stored bool) {
-	packet := span{v.Index, v.Index + k.ring.length}
+	packet := span{v.Index, v.Index + k.ring.packet}
 	if k.packets++; k.packets == 1 {
 		k.since = at
 	}
@@ -244,7 +245,7 @@ func (t *tracks) switchTracks(adopt bool) {
 func (t *tracks) seal(over span, end int64) holding {
 	k := t.main
 	if k.wild > 0 && !k.seen.empty() && k.seen.to < over.to {
-		k.ring.addHole(span{k.lastEnd, k.lastEnd + k.wild*k.ring.length}) // no packet has come to close it
+		k.ring.addHole(span{k.lastEnd, k.lastEnd + k.wild*k.ring.packet}) // no packet has come to close it
 	}
 	h := k.take(over, end)
 	k.overrun = union(k.overrun)

@@ -30,8 +30,8 @@ func (f VisibilityFiles) Arrow() (VisibilitySink, error) {
 			return VisibilitySink{}, err
 		}
 	}
-	for _, subband := range o.Subbands {
-		w.frequenciesHz = append(w.frequenciesHz, subband.CentreHz)
+	for subband := range o.Subbands {
+		w.frequenciesHz = append(w.frequenciesHz, middleHz(o, o.Plan.Correlator, subband))
 	}
 	return VisibilitySink{Name: filepath.Base(f.arrowPath()), Format: "arrow", Writer: w}, nil
 }

@@ -61,7 +61,7 @@ func (b BeamFiles) header(part BeamPart, format beamFormat) beam.Header {
 		Pols: o.Plan.Format.Pols, Bits: format.bits, Flagging: o.Plan.Flagging(),
 	}
 	for _, subband := range pointing.Subbands {
-		h.SubbandCentresHz = append(h.SubbandCentresHz, o.Subbands[subband].CentreHz)
+		h.SubbandCentresHz = append(h.SubbandCentresHz, middleHz(o, f.Bank, subband))
 	}
 	d, site := pointing.Beams[part.Beam].Direction, a.Reference
 	switch sited := sky.OnEarth(site) == nil; {

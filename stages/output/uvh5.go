@@ -10,6 +10,7 @@ import (
 	"github.com/skyledger/skyledger/internal/format/geometry"
 	"github.com/skyledger/skyledger/internal/format/uv"
 	"github.com/skyledger/skyledger/internal/format/uvh5"
+	"github.com/skyledger/skyledger/kernels"
 	"github.com/skyledger/skyledger/stages"
 )
 
@@ -30,7 +31,7 @@ func Geometry(o *stages.Observation, a *array.Array) (pointings []geometry.Point
 		for _, subband := range pointing.Subbands {
 			for channel := range h.Channels {
 				offset := float64(channel-h.Channels/2) * h.ChannelWidthHz
-				h.FrequenciesHz = append(h.FrequenciesHz, o.Subbands[subband].CentreHz+offset)
+				h.FrequenciesHz = append(h.FrequenciesHz, middleHz(o, o.Plan.Correlator, subband)+offset)
 			}
 		}
 		if len(pointing.Subbands) > 0 {
@@ -38,6 +39,12 @@ func Geometry(o *stages.Observation, a *array.Array) (pointings []geometry.Point
 		}
 	}
 	return pointings
+}
+
+// middleHz is the centre of a subband's channel N/2. That is the subband's own, except for a single channel of real
+// samples, which lies on its lower edge.
+func middleHz(o *stages.Observation, bank kernels.FilterBank, subband int) float64 {
+	return o.Subbands[subband].CentreHz + bank.OffsetHz(bank.Channels/2, o.Rate.Hz())
 }
 
 // Rotation says when a file gives way to the next. Zero is never. Every file holds at least one integration.

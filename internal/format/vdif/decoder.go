@@ -16,6 +16,7 @@ type Decoder struct {
 	epochs          [64]int64 // the start of each, in seconds that count on through leap seconds
 	origin          int64     // of index 0, on that scale
 	framesPerSecond int64
+	standIn         bool // for a live source that had sent nothing
 
 	progress            []progress // [thread]
 	newest              int64      // the index of the latest valid frame
@@ -56,7 +57,7 @@ func (d *Decoder) index(h Header) (int64, bool) {
 // nameless frames of the same thread come before it. If it is nameless itself, it is not yet to be handed out.
 func (d *Decoder) decode(h Header, payload []byte) (f format.Frame, before int64, named bool) {
 	const near = 64 // frames
-	thread, known := d.threads[h.sender()]
+	thread, known := d.thread(h)
 	index, timed := d.index(h)
 	// The header of an invalid frame may be junk, so it counts only if it carries on from the others.
 	if h.Invalid && !(known && timed && apart(index, d.newest) <= near*d.length() &&

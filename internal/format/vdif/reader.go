@@ -3,6 +3,8 @@ package vdif
 import (
 	"bytes"
 	"encoding/binary"
+	"math"
+	"time"
 
 	"github.com/skyledger/skyledger/internal/format"
 )
@@ -34,11 +36,12 @@ func (m marker) find(view []byte) int {
 	return -1
 }
 
-// reader implements format.Recording.
-type reader struct {
+// Reader implements format.Recording.
+type Reader struct {
 	*Decoder
 	marker marker
 	window *format.Window
+	whole  []byte
 
 	// So many Untimed frames of a thread are handed out next, and then the frame that is held.
 	owed       int64
@@ -59,16 +62,18 @@ func Open(w *format.Window, s format.Settings) (format.Recording, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &reader{Decoder: d, marker: m, window: w}, nil
+	return &Reader{Decoder: d, marker: m, window: w}, nil
 }
 
-func (r *reader) Resync() error {
+// Resync forgets the frames before the window was moved.
+func (r *Reader) Resync() error {
 	r.Restart()
 	r.owed, r.held, r.adrift = 0, nil, true
 	return nil
 }
 
-func (r *reader) Next() (format.Frame, error) {
+// Next returns the next frame.
+func (r *Reader) Next() (format.Frame, error) {
 	for {
 		switch {
 		case r.owed > 0:
@@ -97,7 +102,7 @@ func (r *reader) Next() (format.Frame, error) {
 }
 
 // read consumes the next frame. It has no payload if another starts inside it.
-func (r *reader) read() (h Header, payload []byte, offset int64, found bool) {
+func (r *Reader) read() (h Header, payload []byte, offset int64, found bool) {
 	w, size := r.window, r.layout.FrameBytes
 	view := w.View(size + fullBytes)
 	if h, found = r.marker.at(view); !found {
@@ -107,7 +112,7 @@ func (r *reader) read() (h Header, payload []byte, offset int64, found bool) {
 		view = w.View(size + fullBytes)
 		h, _ = r.marker.at(view)
 	}
-	offset, r.adrift = w.Offset(), false
+	offset, r.adrift, r.whole = w.Offset(), false, nil
 	if _, followed := r.marker.at(view[min(size, len(view)):]); !followed {
 		if inner := r.marker.find(view[1:min(size+h.HeaderBytes()-1, len(view))]); inner >= 0 {
 			w.Discard(1 + inner)
@@ -120,12 +125,13 @@ func (r *reader) read() (h Header, payload []byte, offset int64, found bool) {
 		return h, nil, 0, false
 	}
 	w.Advance(size)
+	r.whole = view[:size]
 	return h, view[h.HeaderBytes():size:size], offset, true
 }
 
 // seek goes on to the next header, if there is one. What lies before it is frames that have lost their headers if it
 // has the length of some, and otherwise junk.
-func (r *reader) seek() (found bool) {
+func (r *Reader) seek() (found bool) {
 	w, from := r.window, r.window.Offset()
 	view := w.View(fullBytes)
 	marked := len(view) >= 8 && (view[3]>>7 != 0 || binary.LittleEndian.Uint64(view) == fill)
@@ -150,4 +156,19 @@ func (r *reader) seek() (found bool) {
 		w.Junk(skipped)
 	}
 	return found
+}
+
+// Whole is the bytes of the frame that Next last gave a time, or nil if that is cut short. They last as its payload does.
+func (r *Reader) Whole() []byte { return r.whole }
+
+// Restamp moves a frame, which has an index, later by the nearest whole number of frames.
+func (r *Reader) Restamp(frame []byte, index int64, by time.Duration) {
+	number := index/r.length() + int64(math.Round(by.Seconds()*float64(r.framesPerSecond)))
+	h, _ := ParseHeader(frame)
+	second := r.origin + number/r.framesPerSecond
+	for h.Epoch+1 < len(r.epochs) && r.epochs[h.Epoch+1] <= second {
+		h.Epoch++
+	}
+	h.Seconds, h.Number = second-r.epochs[h.Epoch], number%r.framesPerSecond
+	h.Append(frame[:0])
 }
