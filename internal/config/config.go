@@ -56,6 +56,7 @@ type Config struct {
 	Output      Output      `key:"output"`
 	HTTP        HTTP        `key:"http"`
 	Control     Control     `key:"control"`
+	Nodes       Nodes       `key:"nodes"`
 	Simulate    Simulate    `key:"simulate"`
 
 	file    string            // as the user named it; empty for bare recordings

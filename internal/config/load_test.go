@@ -109,6 +109,7 @@ func TestConfigsAsPeopleSaveThemGiveTheSameValues(t *testing.T) {
 		Correlator: Correlator{Enabled: true, Integration: 100 * time.Millisecond},
 		RFI:        RFI{FalseAlarmRate: 0.001, Window: 256},
 		HTTP:       HTTP{Listen: DefaultListen},
+		Nodes:      Nodes{Lease: 5 * time.Second, Lead: 2 * time.Second},
 		Output:     Output{Visibilities: []string{"arrow"}, Beams: []string{"auto"}, QueueMB: 256},
 	}
 	for name, text := range map[string]string{
