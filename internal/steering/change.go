@@ -43,6 +43,7 @@ type prepared struct {
 	Change
 	what string // in words
 	step int64  // that it takes effect in, once the origin is known
+	due  int64  // the step of a late change on other nodes, by which it counts as a scan
 
 	index       int // of the pointing
 	pointing    array.Pointing

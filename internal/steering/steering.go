@@ -29,9 +29,10 @@ type Options struct {
 type Steering struct {
 	o Options
 
-	submitting sync.Mutex // guards these two; At never takes it, so capture does not wait for the disk
+	submitting sync.Mutex // guards these three; At never takes it, so capture does not wait for the disk
 	journal    journal
 	closed     bool
+	followed   []Change
 
 	mutex   sync.Mutex
 	begun   bool
@@ -97,6 +98,14 @@ func (s *Steering) Submit(c Change) (Result, error) {
 func (s *Steering) schedule(p *prepared) (r Result, err error) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
+	if r, err = s.place(p); err == nil {
+		s.insert(p)
+	}
+	return r, err
+}
+
+// place finds a change's boundary.
+func (s *Steering) place(p *prepared) (r Result, err error) {
 	o := s.o.Observation
 	switch {
 	case len(s.pending) >= maxPending:
@@ -122,7 +131,6 @@ func (s *Steering) schedule(p *prepared) (r Result, err error) {
 		r.Time, r.Block = p.At, p.step*int64(len(o.Lanes))
 		r.Message = fmt.Sprintf("%s from %s, block %d", p.what, stamp(r.Time), r.Block)
 	}
-	s.insert(p)
 	return r, nil
 }
 
@@ -185,8 +193,8 @@ func (s *Steering) At(origin, step int64) stages.Setting {
 func (s *Steering) apply(p *prepared) {
 	switch p.Command {
 	case Point:
-		if p.step != s.turned {
-			s.turned = p.step
+		if turn := cmp.Or(p.due, p.step); turn != s.turned {
+			s.turned = turn
 			s.setting.Pointings++
 		}
 		s.array = s.array.With(p.index, p.pointing)
