@@ -40,24 +40,29 @@ func demoCommand() *cobra.Command {
 			return runDemo(c, o, sets)
 		},
 	}
-	c.Flags().Var(setting{&sets, "backend", "name"}, "backend", "auto, cuda or cpu (default auto)")
+	sets.register(c, "backend")
 	c.Flags().StringVarP(&o.Out, "out", "o", "", "the output folder (default "+demoFolder+", or the next free number)")
 	c.Flags().BoolVar(&o.Overwrite, "overwrite", false, "replace a run that the folder holds")
 	return c
 }
 
 func makeDemoFolder(dir string, overwrite bool) (string, error) {
+	return makeFolder(dir, demoFolder, overwrite, "ledger", demoConfig, demoPicture)
+}
+
+// makeFolder makes dir, or without one the first free number of the usual name. It refuses to replace its files.
+func makeFolder(dir, usual string, overwrite bool, files ...string) (string, error) {
 	if dir == "" && !overwrite {
-		dir = demoFolder
+		dir = usual
 		for n := 2; ; n++ {
 			if err := os.Mkdir(dir, 0o777); !errors.Is(err, fs.ErrExist) {
 				return dir, err
 			}
-			dir = fmt.Sprintf("%s-%d", demoFolder, n)
+			dir = fmt.Sprintf("%s-%d", usual, n)
 		}
 	}
-	dir = cmp.Or(dir, demoFolder)
-	for _, name := range []string{"ledger", demoConfig, demoPicture} {
+	dir = cmp.Or(dir, usual)
+	for _, name := range files {
 		if _, err := os.Lstat(filepath.Join(dir, name)); err == nil && !overwrite {
 			return "", fmt.Errorf("%q %w (%s): choose another folder, or add --overwrite", dir, engine.ErrHoldsRun, name)
 		}

@@ -56,7 +56,8 @@ func (s setting) Set(value string) error {
 	return nil
 }
 
-func (s *settings) register(c *cobra.Command) {
+// register adds the flags with some names, or all.
+func (s *settings) register(c *cobra.Command, only ...string) {
 	for _, f := range []struct{ name, key, kind, help string }{
 		{"backend", "backend", "name", "auto, cuda or cpu (default auto)"},
 		{"channels", "channels", "int", "channels in each subband, a power of two up to 4096 (default 64)"},
@@ -66,7 +67,9 @@ func (s *settings) register(c *cobra.Command) {
 		{"retries", "retries", "int", "times that a block runs again after a fault (default 2)"},
 		{"set", "", "key=value", "set any config key, such as input.nyquist_zone=2; repeatable"},
 	} {
-		c.Flags().Var(setting{s, f.key, f.kind}, f.name, f.help)
+		if len(only) == 0 || slices.Contains(only, f.name) {
+			c.Flags().Var(setting{s, f.key, f.kind}, f.name, f.help)
+		}
 	}
 }
 
