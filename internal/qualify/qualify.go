@@ -15,7 +15,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/skyledger/skyledger/internal/config"
 	"github.com/skyledger/skyledger/internal/engine"
 	"github.com/skyledger/skyledger/kernels"
 )
@@ -48,7 +47,7 @@ func experiments() []experiment {
 type bench struct {
 	Options
 	dir    string
-	replay func(ctx context.Context, path string, o engine.Options) (kernels.Info, error)
+	replay func(ctx context.Context, o engine.Options) (kernels.Info, error)
 	busy   sync.Mutex // one run at a time: a card may allow no more
 }
 
@@ -100,16 +99,14 @@ func (b *bench) run(ctx context.Context, all []experiment) (*Report, error) {
 	return r, nil
 }
 
-// replay does what pipeline replay does with a config.
-func replay(ctx context.Context, path string, o engine.Options) (info kernels.Info, err error) {
-	if o.Config, err = config.Load(path, nil); err != nil {
-		return info, startError{err}
-	}
+// replay does what pipeline replay does.
+func replay(ctx context.Context, o engine.Options) (kernels.Info, error) {
 	r, err := engine.OpenReplay(ctx, o)
 	if err != nil {
-		return info, startError{err}
+		return kernels.Info{}, startError{err}
 	}
-	return r.Status().Info, r.Run(ctx)
+	info := r.Status().Info
+	return info, r.Run(ctx)
 }
 
 // window is the samples that a spectrum is made from.

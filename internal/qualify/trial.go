@@ -14,6 +14,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/skyledger/skyledger/internal/config"
 	"github.com/skyledger/skyledger/internal/engine"
 	"github.com/skyledger/skyledger/kernels"
 )
@@ -31,6 +32,8 @@ const (
 	// j2000 is 2000-01-01 12:00 UTC in Unix seconds, when the sky's coordinates need no precession.
 	j2000 = 946728000
 )
+
+const trialConfig = "trial.yaml"
 
 type object = map[string]any
 
@@ -76,12 +79,16 @@ func (b *bench) observe(ctx context.Context, c *Check, t trial) (*products, erro
 		return nil, startError{err}
 	}
 	defer os.RemoveAll(dir)
-	path, out := filepath.Join(dir, "trial.yaml"), filepath.Join(dir, "out")
+	path, out := filepath.Join(dir, trialConfig), filepath.Join(dir, "out")
 	if err := b.record(ctx, &t, path); err != nil {
 		return nil, startError{fmt.Errorf("cannot write the test signals, which go to TMPDIR: %w", err)}
 	}
+	cfg, err := config.Load(path, nil)
+	if err != nil {
+		return nil, startError{err}
+	}
 	b.busy.Lock()
-	c.info, err = b.replay(ctx, path, engine.Options{Out: out, Drills: t.drills})
+	c.info, err = b.replay(ctx, engine.Options{Config: cfg, Out: out, Drills: t.drills})
 	b.busy.Unlock()
 	if c.Kernels = c.info.Kernels; err != nil {
 		return nil, err
