@@ -51,7 +51,7 @@ func mayImport(from, to string) bool {
 	case stageOf(from) != "":
 		return (stageOf(to) == "" || stageOf(to) == stageOf(from)) &&
 			!within(to, "internal/engine", "kernels/device", "cuda", "ptx")
-	case within(from, "internal/engine", "internal/bench"):
+	case within(from, "internal/engine", "internal/bench", "internal/qualify"):
 		return true
 	case within(from, "internal"):
 		return stageOf(to) == "" && !within(to, "internal/engine")
