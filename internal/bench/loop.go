@@ -42,6 +42,10 @@ type loop struct {
 // packetsOver is the most packets that so many bytes touch.
 func (l *loop) packetsOver(bytes int) int64 { return int64(bytes)/l.size + 2 }
 
+func (l *loop) bytes() int64 {
+	return min(l.period+l.packetsOver(lofar.BufferBytes), l.packets) * l.size
+}
+
 func (l *loop) fill(h lofar.Header, random *rand.PCG) {
 	for i := range int64(len(l.memory)) / l.size {
 		packet := l.memory[i*l.size:][:l.size]
@@ -69,17 +73,17 @@ type reading struct {
 func (r reading) Lend(offset int64, n int) ([]byte, error) {
 	const stampAt, wholeSecond = 8, clockMHz * 1e6 / 1024.0
 	first := offset / r.size
+	place := first % r.period
 	count := min(r.packetsOver(max(n, lendBytes)), r.packets-first)
-	lent := r.memory[first%r.period*r.size:][:count*r.size]
+	lent := r.memory[place*r.size:][:count*r.size]
 	var h lofar.Header
 	for i := range count {
 		if h.Sequence += lofar.PacketSamples; i == 0 || float64(h.Sequence+1) > wholeSecond {
 			h = lofar.NewHeader(r.origin+(first+i)*lofar.PacketSamples, clockMHz, 0, 0)
 		}
-		// Reading first lets the cache misses overlap.
-		at, stamp := lent[i*r.size+stampAt:], uint64(h.Sequence)<<32|uint64(h.Seconds)
-		if binary.LittleEndian.Uint64(at) != stamp {
-			binary.LittleEndian.PutUint64(at, stamp)
+		binary.LittleEndian.PutUint64(lent[i*r.size+stampAt:], uint64(h.Sequence)<<32|uint64(h.Seconds))
+		if next := (place + count + i) * r.size; next < int64(len(r.memory)) {
+			bulk.Prefetch(&r.memory[next]) // for the next loan
 		}
 	}
 	if lent = lent[offset%r.size:]; first+count == r.packets {
@@ -115,19 +119,22 @@ func newLoops(dir string, s Shape, packets int64) *loops {
 	ls := &loops{lanes: (s.Subbands + full - 1) / full}
 	step := int64(s.Stations) * int64(ls.lanes*lofar.HeaderBytes+s.Subbands*lofar.Format(s.Bits).SlotBytes())
 	period := min(loopsBytes/step|1, loopPackets, packets)
-	var filling errgroup.Group
-	filling.SetLimit(runtime.GOMAXPROCS(0))
+	var headers []lofar.Header
 	for i := range s.Stations * ls.lanes {
 		station, lane := i/ls.lanes, i%ls.lanes
 		h := lofar.NewHeader(origin(), clockMHz, s.Bits, min(full, s.Subbands-lane*full))
 		h.Station = uint16(station << 5) // the low bits are not part of its id
 		l := &loop{path: filepath.Join(dir, fmt.Sprint(stationName(station), ".", lane)), size: int64(h.PacketBytes()),
 			period: period, packets: packets}
-		bytes := min(period+l.packetsOver(lofar.BufferBytes), packets) * l.size
-		ls.all, ls.bytes = append(ls.all, l), ls.bytes+bytes
+		ls.all, headers, ls.bytes = append(ls.all, l), append(headers, h), ls.bytes+l.bytes()
+	}
+	var filling errgroup.Group
+	filling.SetLimit(runtime.GOMAXPROCS(0))
+	memory := bulk.Make[byte](int(ls.bytes)) // in one piece, for the sake of huge pages
+	for i, l := range ls.all {
+		l.memory, memory = memory[:l.bytes()], memory[l.bytes():]
 		filling.Go(func() error {
-			l.memory = bulk.Make[byte](int(bytes))
-			l.fill(h, rand.NewPCG(uint64(station), uint64(lane)))
+			l.fill(headers[i], rand.NewPCG(uint64(i), 0))
 			return nil
 		})
 	}

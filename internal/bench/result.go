@@ -21,13 +21,15 @@ type PipelineRun struct {
 	InputBytes   int64   `json:"input_bytes"`
 	InputGBps    float64 `json:"input_gb_per_s"`
 	RealTime     float64 `json:"times_real_time"`
-	BeamTOPS     float64 `json:"beam_tops,omitempty"` // the beamformer's work, over the time of everything
+	Steady       float64 `json:"steady_times_real_time,omitempty"` // from the first whole integration to the last
+	BeamTOPS     float64 `json:"beam_tops,omitempty"`              // the beamformer's work, over the time of everything
 	Includes     string  `json:"includes"`
 
 	RFIShare float64 `json:"rfi_share,omitempty"` // of the samples
 
 	Budget    string `json:"budget"`
 	PeakBytes int64  `json:"peak_memory_bytes"` // of all processes, with the loop
+	HugeBytes int64  `json:"huge_page_bytes"`   // of this process, at the start
 	LoopBytes int64  `json:"loop_bytes"`
 
 	Stages    Stages     `json:"stage_seconds"`
@@ -116,7 +118,8 @@ func (r *PipelineRun) writeDetails(w io.Writer) {
 	s, o, p := r.Stages, r.Outside, r.Processor
 	fmt.Fprintf(w, "\n%v, %.2f s, %s copy:\n", r.Shape, r.DataSeconds, r.Copy)
 	fmt.Fprintf(w, "  budget\t%s\n", r.Budget)
-	fmt.Fprintf(w, "  memory\t%.2f GiB at the peak in all processes, with %.2f GiB of input\n", gib(r.PeakBytes), gib(r.LoopBytes))
+	fmt.Fprintf(w, "  memory\t%.2f GiB at the peak in all processes, with %.2f GiB of input; %.2f GiB in huge pages\n",
+		gib(r.PeakBytes), gib(r.LoopBytes), gib(r.HugeBytes))
 	fmt.Fprintf(w, "  untimed\tmaking input %.2f s, start-up %.2f s (first touch %.2f, workers %.2f), shutdown %.2f s\n",
 		o.Input, o.Startup, o.Touching, o.Workers, o.Shutdown)
 	fmt.Fprintf(w, "  ingest\treading %.2f s (%.3g GB/s), sealing %.2f s, waiting %.2f s\n",
@@ -128,6 +131,9 @@ func (r *PipelineRun) writeDetails(w io.Writer) {
 	if waits := waits(r.Arrivals); len(waits) > 0 {
 		fmt.Fprintf(w, "  integrations\tthe first after %.3f s, then %.3f to %.3f s apart, median %.3f s\n",
 			r.Arrivals[0], waits[0], waits[len(waits)-1], waits[(len(waits)-1)/2])
+	}
+	if r.Steady > 0 {
+		fmt.Fprintf(w, "  steady\t%.3g x real time, from the first whole integration to the last\n", r.Steady)
 	}
 	fmt.Fprintf(w, "  checked\t%d pieces of visibilities and %d of beams; error against float64 %.1e\n",
 		r.Checked.Visibilities, r.Checked.Beams, r.Checked.Error)

@@ -1,7 +1,9 @@
 package bench
 
 import (
+	"fmt"
 	"os"
+	"strings"
 	"sync"
 	"time"
 
@@ -79,4 +81,17 @@ func (m *meter) read() Processor {
 	defer m.mutex.Unlock()
 	m.peakBytes = max(m.peakBytes, private+shared)
 	return used
+}
+
+// hugeBytes is the memory that this process has in huge pages, or 0 where the system does not say.
+func hugeBytes() (bytes int64) {
+	text, _ := os.ReadFile("/proc/self/smaps_rollup")
+	for line := range strings.Lines(string(text)) {
+		var kib int64
+		if name, rest, _ := strings.Cut(line, ":"); name == "AnonHugePages" || name == "ShmemPmdMapped" {
+			_, _ = fmt.Sscan(rest, &kib)
+		}
+		bytes += kib << 10
+	}
+	return bytes
 }

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/skyledger/skyledger/internal/config"
+	"github.com/skyledger/skyledger/stages"
 )
 
 // What a large replay does where its config leaves block_duration and queue_depth out.
@@ -66,4 +67,19 @@ func (r *pipeline) goesByLane() bool {
 	const largeBlockBytes = 256 << 20
 	lanes := len(r.observation.Lanes)
 	return lanes > 1 && r.stepBytes() >= float64(lanes)*largeBlockBytes
+}
+
+// scale has the backend divide where an integration is one block, and so large that a pass over it on the host
+// would count. It goes by the size of a subband, so that runs of only some lanes choose alike.
+func scale(o *stages.Observation) float32 {
+	const largeSubbandBytes = 1 << 20
+	if o.Timeline.IntegrationSteps > 1 || 4*o.Plan.VisibilityFloats() < largeSubbandBytes {
+		return 0
+	}
+	return 1 / float32(o.Timeline.IntegrationSpectra)
+}
+
+// mayBorrow reports whether output can keep all but the last of a step's result buffers, and leave the backend busy.
+func (r *pipeline) mayBorrow() bool {
+	return !r.live && r.results != nil && r.budget.resultBuffers >= len(r.observation.Lanes)-1+longBuffers
 }

@@ -103,6 +103,7 @@ func cut(o *stages.Observation, spectra int64) {
 	if o.Plan.Correlates() {
 		o.Timeline = stages.NewTimeline(o.Timeline.Stride, o.Timeline.IntegrationSpectra, spectra)
 		o.Plan.Correlator.MaxSpectra = int(o.Timeline.MaxStepSamples() / o.Timeline.Stride)
+		o.Scale = scale(o)
 	} else {
 		o.Timeline = stages.NewTimeline(o.Timeline.Stride, spectra, spectra)
 	}

@@ -110,7 +110,7 @@ func (r *pipeline) plan() error {
 	}
 	r.input = ingest.LiveOptions{Options: ingest.Options{Observation: o, Sources: g.sources, Start: cfg.Start,
 		Duration: cfg.Duration, ReorderWindow: cfg.Input.ReorderWindow, MaxGap: cfg.Input.MaxGap, Depth: cfg.QueueDepth,
-		Log: r.log, Open: r.openFile, PlainCopy: r.options.Measuring.PlainCopy}}
+		Log: r.log, Open: r.openFile, PlainCopy: r.options.Measuring.PlainCopy, Copy: r.options.Measuring.Copy}}
 	if g.wiring != nil {
 		r.input.Parts = g.wiring.Parts
 	}
@@ -224,7 +224,7 @@ func (r *pipeline) openFolder(further ...func() error) error {
 	if err != nil {
 		return err
 	}
-	r.output = output.Options{Observation: o, Ledger: &r.ledger, Live: r.live, Log: r.log}
+	r.output = output.Options{Observation: o, Ledger: &r.ledger, Live: r.live, Borrow: r.mayBorrow(), Log: r.log}
 	err = errors.Join(r.logFile.create(filepath.Join(dir, logFile)),
 		writeFile(filepath.Join(dir, configFile), r.options.Config.WriteYAML))
 	for _, step := range further {

@@ -50,7 +50,9 @@ func newReplay(o Options, memory []byte) *Replay {
 				continue
 			}
 			f := newFeed(newRing(memory, o.ringFrames(), plan.Format, plan.Lanes[lane].FrameSlots), station, counted)
-			f.ring.streams = !o.PlainCopy
+			if f.ring.move = o.Copy; o.Copy == nil && !o.PlainCopy {
+				f.ring.move = bulk.Stream
+			}
 			memory = memory[o.laneBytes(o.ringFrames(), lane):]
 			r.sources = append(r.sources, &source{
 				feed: f, path: path, number: len(r.sources), reporter: newReporter(quote(path), station, lane),

@@ -55,7 +55,7 @@ func (w *arrowWriter) Write(in *Integration) error {
 		return err
 	}
 	err := w.writer.Write(arrowvis.Integration{
-		Time: in.Centre, FrequenciesHz: w.frequenciesHz, Vis: in.means, Weights: in.Weights,
+		Time: in.Centre, FrequenciesHz: w.frequenciesHz, Row: in.run, Weights: in.Weights,
 	})
 	if err == nil {
 		w.written++

@@ -22,6 +22,8 @@ type integrator struct {
 	summed      []bool      // [lane]: it has had visibilities, so its sums are of this integration
 	valid       []int       // [station], scratch
 
+	borrows bool // see Options.Borrow
+
 	open     bool // a block has come since finish
 	observed bool // one of those was not skipped and spans a whole spectrum
 }
@@ -120,6 +122,10 @@ func (g *integrator) add(p *stages.Product, cells *rfi.Cells) (good []int64, fla
 			taken.Add(blanked + short.add(cells, i))
 		}
 		if p.Summed {
+			return
+		}
+		if g.observation.Scale != 0 {
+			g.adopt(subband, p.Visibilities[i*len(block):][:len(block)], short)
 			return
 		}
 		if g.sums == nil {

@@ -23,6 +23,7 @@ type place struct {
 type joinedLane struct {
 	done bool
 	data []float32 // as kernels.Block.Beams
+	own  []float32 // the same, except while data is borrowed
 	// weights is [pointing], nil for those of other lanes, and then [all stations, each fly's eye][sample], flat.
 	weights [][]float32
 	good    [][]int64 // [pointing][all stations, each fly's eye]: valid spectra
@@ -35,6 +36,8 @@ type joiner struct {
 	plan   *kernels.Plan
 	lanes  []joinedLane
 	places [][]place // [pointing][its subbands, by rising position]
+
+	borrows bool // see Options.Borrow
 
 	origin, step int64
 	scan         int
@@ -78,6 +81,7 @@ func newJoiner(o *stages.Observation) *joiner {
 			good:    make([][]int64, plan.PointingCount()),
 			counts:  make([][]int32, plan.PointingCount()),
 		}
+		l.own = l.data
 		before := 0
 		for i, subband := range subbands {
 			pointing := plan.Lanes[lane].Pointing(i)
@@ -129,7 +133,11 @@ func (j *joiner) add(p *stages.Product) (good []int64) {
 	}
 	lane := &j.lanes[p.Record.Lane]
 	lane.done = true
-	copyFloats(lane.data, p.Beams)
+	if j.borrows {
+		lane.data = p.Beams
+	} else {
+		copyFloats(lane.data, p.Beams)
+	}
 	for pointing, weights := range lane.weights {
 		if weights == nil {
 			continue

@@ -36,6 +36,10 @@ type Options struct {
 	QueueBytes int64       // of each sink in a live run; a queue holds at least one item
 	Log        *zap.Logger // for the events output_failed and output_resumed, and summaries of losses; may be nil
 
+	// Borrow lets the stage keep the products of a step until the sinks have seen it, in place of copying them, where
+	// the observation has a Scale. It may then change their values.
+	Borrow bool
+
 	// Integrated, if set, sees each integration before the sinks. It must be quick, and neither change nor keep it.
 	Integrated func(*Integration)
 	// Beamed, if set, sees the beams of each block that has some weight, on the same terms.
@@ -63,7 +67,8 @@ type Stage struct {
 
 	begun, beamed bool // a product has come; a beam's sample has
 
-	watch stopwatch
+	borrowed []*stages.Product // of one step
+	watch    stopwatch
 
 	ledgerFailed bool
 	err          error
@@ -85,6 +90,7 @@ func New(o Options) *Stage {
 	}
 	if observation.Plan.Correlates() {
 		s.sums = newIntegrator(observation)
+		s.sums.borrows = o.borrows()
 	}
 	for _, v := range o.Visibilities {
 		store := newVisibilityStore(observation, v)
@@ -96,6 +102,7 @@ func New(o Options) *Stage {
 		return s
 	}
 	s.beams = newJoiner(observation)
+	s.beams.borrows = o.borrows()
 	for _, b := range o.Beams {
 		sink := newSink(newBeamStore(observation, s.beams, b), newAccount("beams/"+b.Format, beamsProduct, b.Format),
 			capacity(beamQueue(observation, o.QueueBytes)))
@@ -131,7 +138,7 @@ func (s *Stage) Run(_ context.Context, in <-chan *stages.Product) error {
 		sink.start()
 	}
 	s.watch.start()
-	for product := range in {
+	for product, open := s.receive(in); open; product, open = s.receive(in) {
 		s.watch.charge(&s.watch.Waiting)
 		s.begun, s.beamed = true, s.beamed || product.Beamformed.Count > 0
 		s.take(product)
@@ -185,7 +192,7 @@ func (s *Stage) take(p *stages.Product) {
 	if correlated != nil {
 		correlated.Charge(&record)
 	}
-	p.Release()
+	s.release(p)
 	if !s.ledgerFailed {
 		if err := s.options.Ledger.Block(record); err != nil {
 			s.ledgerFailed = true
@@ -195,6 +202,7 @@ func (s *Stage) take(p *stages.Product) {
 	if record.Lane < len(o.Lanes)-1 {
 		return
 	}
+	defer s.giveBack(false)
 	s.flushBeams()
 	if next := step + max(record.Steps, 1); o.Timeline.Integration(next) > o.Timeline.Integration(step) {
 		if s.finish(); s.options.Between != nil {

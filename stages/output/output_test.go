@@ -35,6 +35,7 @@ type rig struct {
 	failures  []error
 	held      int
 	beams     []BeamSink
+	borrow    bool
 
 	notes  sync.Mutex
 	losses []flagging.Loss
@@ -123,7 +124,8 @@ func (r *rig) run(t *testing.T, sinks ...VisibilitySink) error {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
 	failed := func(err error) { r.failures = append(r.failures, err) }
-	o := Options{Observation: r.Observation, Ledger: r, Visibilities: sinks, Beams: r.beams, Failed: failed}
+	o := Options{Observation: r.Observation, Ledger: r, Visibilities: sinks, Beams: r.beams, Failed: failed,
+		Borrow: r.borrow}
 	err := New(o).Run(ctx, in)
 	if r.held != 0 {
 		t.Errorf("%d products were not released once", r.held)

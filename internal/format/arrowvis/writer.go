@@ -2,6 +2,7 @@ package arrowvis
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/apache/arrow/go/v15/arrow"
@@ -22,6 +23,9 @@ type Integration struct {
 	FrequenciesHz []float64 // [subband]
 	Vis           []float32 // [subband][baseline][channel][product][re, im]
 
+	// Row, unless nil, takes the place of Vis, and gives one subband's part of it.
+	Row func(subband int) []float32
+
 	// Weights fills in one subband's [baseline][channel].
 	Weights func(subband int, dst []float32)
 }
@@ -32,12 +36,13 @@ type Writer struct {
 	path    string
 	stream  *arrowstream.Writer
 	weights []float32 // of one batch
+	joined  []float32 // a batch whose rows lie apart
 }
 
 func (h Header) batchRows() int { return max(1, batchBytes/(4*(h.VisFloats()+h.WeightFloats()))) }
 
 // HeapBytes is the memory that a writer keeps.
-func (h Header) HeapBytes() int64 { return bufferBytes + 4*int64(h.batchRows()*h.WeightFloats()) }
+func (h Header) HeapBytes() int64 { return bufferBytes + batchBytes + 4*int64(h.batchRows()*h.WeightFloats()) }
 
 // Create starts a file, replacing any other. It can be read as soon as Create returns.
 func Create(path string, h Header) (*Writer, error) { return Resume(path, h, 0) }
@@ -61,7 +66,7 @@ func Resume(path string, h Header, size int64) (*Writer, error) {
 // Write hands an integration to the operating system, so that it outlives the process.
 func (w *Writer) Write(in Integration) error {
 	subbands, rows := len(in.FrequenciesHz), w.header.batchRows()
-	if len(in.Vis) != subbands*w.header.VisFloats() {
+	if in.Row == nil && len(in.Vis) != subbands*w.header.VisFloats() {
 		return fmt.Errorf("cannot write %s: %d values are not %d rows of %d",
 			w.path, len(in.Vis), subbands, w.header.VisFloats())
 	}
@@ -80,9 +85,9 @@ func (w *Writer) Write(in Integration) error {
 	return nil
 }
 
-// writeBatch writes the subbands [from, to) without copying their visibilities.
+// writeBatch writes the subbands [from, to).
 func (w *Writer) writeBatch(in Integration, from, to int) error {
-	rows, visFloats, weightFloats := to-from, w.header.VisFloats(), w.header.WeightFloats()
+	rows, weightFloats := to-from, w.header.WeightFloats()
 	times, subbands := make([]int64, rows), make([]int32, rows)
 	for row := range rows {
 		times[row], subbands[row] = in.Time.UnixNano(), int32(from+row)
@@ -92,8 +97,29 @@ func (w *Writer) writeBatch(in Integration, from, to int) error {
 		arrowstream.Column{Scalars: arrow.Int64Traits.CastToBytes(times)},
 		arrowstream.Column{Scalars: arrow.Int32Traits.CastToBytes(subbands)},
 		arrowstream.Column{Scalars: arrow.Float64Traits.CastToBytes(in.FrequenciesHz[from:to])},
-		arrowstream.Column{Floats: in.Vis[from*visFloats : to*visFloats]},
+		arrowstream.Column{Floats: w.vis(in, from, to)},
 		arrowstream.Column{Floats: w.weights[:rows*weightFloats]})
+}
+
+// vis is the visibilities of the subbands [from, to). It copies them only if they lie apart.
+func (w *Writer) vis(in Integration, from, to int) []float32 {
+	size := w.header.VisFloats()
+	if in.Row == nil {
+		return in.Vis[from*size : to*size]
+	}
+	all := in.Row(from)
+	adjacent := cap(all) >= (to-from)*size
+	for subband := from + 1; subband < to && adjacent; subband++ {
+		adjacent = &all[:cap(all)][(subband-from)*size] == &in.Row(subband)[0]
+	}
+	if adjacent {
+		return all[:(to-from)*size]
+	}
+	w.joined = slices.Grow(w.joined[:0], (to-from)*size)
+	for subband := from; subband < to; subband++ {
+		w.joined = append(w.joined, in.Row(subband)...)
+	}
+	return w.joined
 }
 
 // Close ends the stream and syncs the file.
