@@ -34,8 +34,10 @@ type reader struct {
 	total func(*Block, BlockCounts)
 
 	decoder decoder
-	current *row  // the block that is being sent
-	late    error // see noteLate
+	ahead   *lookahead // nil unless skimming
+	source  *decoder   // of the batch at hand
+	current *row       // the block that is being sent
+	late    error      // see noteLate
 
 	header   *header
 	lanes    []position
@@ -109,6 +111,11 @@ func (r *reader) segment(dir, name string, last bool) error {
 		damaged(d)
 	}
 	useTotals := r.total != nil && ended && len(damage) == 0
+	lookAhead := r.ahead != nil && len(frames) > 0 && frames[0].class == classSchema
+	if lookAhead {
+		r.ahead.start(frames[0].data, frames)
+		defer r.ahead.stop()
+	}
 	var schema []byte
 	for _, f := range frames {
 		if f.version != Version {
@@ -126,6 +133,8 @@ func (r *reader) segment(dir, name string, last bool) error {
 				err = r.setHeader(text)
 			}
 		case f.class == classBlocks && useTotals, f.class > classNotes:
+		case f.class == classBlocks && lookAhead:
+			err = r.rows(r.ahead.next(), false)
 		default:
 			if schema == nil {
 				schema, err = spareSchema(f)
@@ -176,9 +185,15 @@ func (r *reader) setHeader(text string) error {
 	return nil
 }
 
-// batch passes on every row that it can, and returns the first problem.
 func (r *reader) batch(schema, data []byte, useTotals bool) error {
-	rows, first := r.decoder.decode(schema, data)
+	rows, err := r.decoder.decode(schema, data)
+	return r.rows(decoded{&r.decoder, rows, err}, useTotals)
+}
+
+// rows passes on every row that it can, and returns the first problem.
+func (r *reader) rows(batch decoded, useTotals bool) error {
+	rows, first := batch.rows, batch.err
+	r.source = batch.decoder
 	for i := range rows {
 		r.late = nil
 		err := r.row(&rows[i], useTotals)
@@ -237,7 +252,7 @@ func (r *reader) block(in *row, useTotals bool) error {
 	}
 	b := &in.block
 	if !r.decoder.lazy && b.Lane >= 0 && b.Lane < len(r.lanes) {
-		if err := errors.Join(r.decoder.ranges(in), r.decoder.subbands(in, len(r.header.Lanes[b.Lane]))); err != nil {
+		if err := errors.Join(r.source.ranges(in), r.source.subbands(in, len(r.header.Lanes[b.Lane]))); err != nil {
 			return err
 		}
 	}

@@ -15,8 +15,7 @@ type Extent struct {
 
 // Skim visits what [Read] yields, several times as fast, and fails where it does.
 func Skim(dir string, visit func(Skimmed)) (Extent, error) {
-	var r reader
-	r.decoder.lazy = true
+	r := reader{decoder: decoder{lazy: true}, ahead: newLookahead()}
 	r.emit = func(record Record) bool {
 		s := Skimmed{Record: record}
 		if r.current != nil && record.Block == &r.current.block {
@@ -32,14 +31,14 @@ func Skim(dir string, visit func(Skimmed)) (Extent, error) {
 // AddRanges gives the block's flags their Ranges and Omitted.
 func (s Skimmed) AddRanges() {
 	if r := s.from; r != nil {
-		r.noteLate(r.decoder.ranges(r.current))
+		r.noteLate(r.source.ranges(r.current))
 	}
 }
 
 // AddSubbands gives the block's flags their Subbands.
 func (s Skimmed) AddSubbands() {
 	if r := s.from; r != nil {
-		r.noteLate(r.decoder.subbands(r.current, len(r.header.Lanes[s.Block.Lane])))
+		r.noteLate(r.source.subbands(r.current, len(r.header.Lanes[s.Block.Lane])))
 	}
 }
 
@@ -47,7 +46,7 @@ func (s Skimmed) AddSubbands() {
 // of all flags of one cause. It needs no AddSubbands, and costs far less.
 func (s Skimmed) SumSubbands(cause Cause, sums []int64) {
 	if r := s.from; r != nil {
-		r.noteLate(r.decoder.spread(r.current, cause, sums))
+		r.noteLate(r.source.spread(r.current, cause, sums))
 		return
 	}
 	clear(sums)

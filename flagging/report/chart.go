@@ -48,6 +48,7 @@ type heatRow struct {
 	Title     string
 	Notable   bool
 	loss      float64
+	index     int // of the station or subband that it is labelled for
 }
 
 // layer is all the cells of one cause and level.
@@ -86,7 +87,7 @@ func (c *chart) x(sample int64) float64 {
 
 // drawn leaves the chart as it is.
 func (c chart) drawn(r *Report) *chart {
-	c.Maps = []heatMap{c.byCause(r), c.byStation(), c.bySubband(r)}
+	c.Maps = slices.Concat([]heatMap{c.byCause(r)}, c.byStation(), c.bySubband(r))
 	c.ticks()
 	s := c.survey
 	for i, f := range r.Faults {
@@ -170,7 +171,7 @@ func (c *chart) byCause(r *Report) heatMap {
 	return m
 }
 
-func (c *chart) byStation() heatMap {
+func (c *chart) byStation() []heatMap {
 	s := c.survey
 	var labels []string
 	var stations []int
@@ -183,12 +184,12 @@ func (c *chart) byStation() heatMap {
 	for column := range expected {
 		expected[column] = c.expected(column)
 	}
-	return c.draw("By station", labels, func(cause, column, row int) (lost, of float64) {
+	return c.drawAll("station", labels, func(cause, column, row int) (lost, of float64) {
 		return s.heat.causes[cause].stations.at(column, stations[row]), expected[column]
 	})
 }
 
-func (c *chart) bySubband(r *Report) heatMap {
+func (c *chart) bySubband(r *Report) []heatMap {
 	s := c.survey
 	var labels []string
 	for _, subband := range r.Subbands {
@@ -198,7 +199,7 @@ func (c *chart) bySubband(r *Report) heatMap {
 		}
 		labels = append(labels, label)
 	}
-	return c.draw("By subband", labels, func(cause, column, row int) (lost, of float64) {
+	return c.drawAll("subband", labels, func(cause, column, row int) (lost, of float64) {
 		h, subband := &s.heat.causes[cause], &r.Subbands[row]
 		return h.subbands.at(column, subband.Subband) + h.lanes.at(column, subband.Lane),
 			s.heat.seen.at(column, subband.Lane) * float64(s.chosen.stationCount)

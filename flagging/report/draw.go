@@ -52,6 +52,25 @@ func (c *chart) chance(samples float64) float64 {
 	return mean + 4*math.Sqrt(mean*cell) + 2*cell
 }
 
+// drawAll puts the rows that stand out ahead of a map that is too dense to label them all.
+func (c *chart) drawAll(noun string, labels []string, cell cellFunc) []heatMap {
+	all := c.draw("By "+noun, labels, cell)
+	var rows []int
+	var names []string
+	for _, row := range all.Rows {
+		if row.Notable {
+			rows, names = append(rows, row.index), append(names, labels[row.index])
+		}
+	}
+	if len(rows) == 0 {
+		return []heatMap{all}
+	}
+	worst := c.draw("The "+noun+"s that lost most", names, func(cause, column, row int) (lost, of float64) {
+		return cell(cause, column, rows[row])
+	})
+	return []heatMap{worst, all}
+}
+
 func (c *chart) draw(title string, labels []string, cell cellFunc) heatMap {
 	each := max(1, (len(labels)+maxPlotRows-1)/maxPlotRows)
 	rows := (len(labels) + each - 1) / each
@@ -78,7 +97,7 @@ func (c *chart) draw(title string, labels []string, cell cellFunc) heatMap {
 				row.loss, worst = loss, i
 			}
 		}
-		row.Middle, row.Label = row.Y+m.Step/2, shortened(members[worst])
+		row.Middle, row.Label, row.index = row.Y+m.Step/2, shortened(members[worst]), first+worst
 		m.Rows = append(m.Rows, row)
 		for from, to := 0, 0; from < len(shades); from = to {
 			for to < len(shades) && shades[to] == shades[from] {
@@ -109,13 +128,15 @@ func (m *heatMap) thinLabels() {
 		order[i] = i
 	}
 	slices.SortStableFunc(order, func(a, b int) int { return cmp.Compare(m.Rows[b].loss, m.Rows[a].loss) })
-	usual, reach := m.Rows[order[len(order)/2]].loss, int(math.Ceil(labelHeight/m.Step))
+	// Most rows differ by chance, and by about as much as the quartiles do.
+	quartile := func(i int) float64 { return m.Rows[order[len(order)*(4-i)/4]].loss }
+	usual, reach := quartile(2)+max(4*(quartile(3)-quartile(1)), quartile(2)/100), int(math.Ceil(labelHeight/m.Step))
 	kept := make([]bool, len(m.Rows))
 	keep := func(i, reach int) {
 		kept[i] = kept[i] || !slices.Contains(kept[max(0, i-reach+1):min(len(kept), i+reach)], true)
 	}
 	for _, i := range order[:maxListed] {
-		if m.Rows[i].loss > 1.2*usual {
+		if m.Rows[i].loss > usual {
 			keep(i, reach)
 			m.Rows[i].Notable = true
 		}

@@ -22,13 +22,16 @@ func (n narrator) faultIncidents(faults []flagging.Fault, found []finding) (list
 	for _, f := range found {
 		// Of faults that follow each other, the last is the one that the pipeline gave up at.
 		i := len(troubles) - 1
-		for ; i >= 0 && (f.kind != NoBackend || !n.explains(&troubles[i], &f)); i-- {
+		for ; i >= 0 && (f.kind != NoBackend || !n.explains(&troubles[i], f.span)); i-- {
 		}
 		if i < 0 {
 			rest = append(rest, f)
-		} else {
-			troubles[i].absorb(f)
+			continue
 		}
+		if troubles[i].samples == 0 {
+			troubles[i].span = f.span // without the neighbours that ran again
+		}
+		troubles[i].absorb(f)
 	}
 	if len(troubles) > maxOfAKind {
 		slices.SortStableFunc(troubles, func(a, b trouble) int { return cmp.Compare(b.samples, a.samples) })
@@ -72,11 +75,12 @@ func (t *trouble) take(o trouble) {
 	t.faults = append(t.faults, o.faults...)
 }
 
-func (n narrator) explains(t *trouble, f *finding) bool {
-	return t.length() > 0 && slices.ContainsFunc(t.faults, func(fault flagging.Fault) bool {
+// explains says whether a block that was in flight at a fault was lost within a span.
+func (n narrator) explains(t *trouble, at span) bool {
+	return slices.ContainsFunc(t.faults, func(fault flagging.Fault) bool {
 		return slices.ContainsFunc(fault.Blocks, func(number int64) bool {
 			b := n.struck[number]
-			return b.lost && b.shared(f.span) > 0
+			return b.lost && b.shared(at) > 0
 		})
 	})
 }
@@ -105,10 +109,10 @@ func (n narrator) faultIncident(t *trouble) Incident {
 	in.Action = fmt.Sprintf("The pipeline %s; the outage was %s.", cmp.Or(strings.Join(actions, ", then "), "went on"),
 		lasting(outage))
 	switch {
-	case in.Samples > 0:
+	case n.explains(t, t.span):
 		in.Action += " It gave up the blocks that it could not finish."
 	case t.length() > 0:
-		in.Action += " The blocks in flight ran again."
+		in.Action += " The blocks in flight ran again, and nothing was lost."
 	}
 	if !drills {
 		in.Advice = "If it recurs, run pipeline doctor."

@@ -181,8 +181,6 @@ func (in *Incident) cost() string {
 		return "Not stored: " + few(outputs, 8) + "."
 	case in.Samples > 0:
 		return fmt.Sprintf("Lost: %s samples (%s), %s of all.", count(in.Samples), in.Cause, in.share)
-	case in.Kind == GPUFault:
-		return "Lost: nothing."
 	}
 	return ""
 }

@@ -101,7 +101,7 @@ func (f *inputFinder) own(v *view, flag *flagging.Flag, s *source) {
 	goesOn := s.run.samples > 0 && s.run.to == v.from
 	if flag.Samples == v.length()*width {
 		if s.paused += v.length(); goesOn {
-			s.run.join(rest)
+			s.run.join(&rest)
 		} else {
 			f.settle(s, flag.Station)
 			s.run.stretch = rest
@@ -117,7 +117,7 @@ func (f *inputFinder) own(v *view, flag *flagging.Flag, s *source) {
 			f.addCommon(v, flag.Station, head.span, head.samples)
 			rest.samples, ranges = rest.samples-head.samples, ranges[1:]
 		case goesOn && (s.run.whole || !s.run.guessed):
-			s.run.join(head)
+			s.run.join(&head)
 			rest.samples, ranges = rest.samples-head.samples, ranges[1:]
 		}
 	}
@@ -128,7 +128,7 @@ func (f *inputFinder) own(v *view, flag *flagging.Flag, s *source) {
 		f.holdTail(v, flag, ranges, &rest)
 	}
 	if rest.samples > 0 {
-		s.scatter.add(rest)
+		s.scatter.add(&rest)
 	}
 }
 
@@ -176,7 +176,7 @@ func (f *inputFinder) settle(s *source, station int) {
 		if run.guessed {
 			run.from = run.to - run.watched.length()
 		}
-		s.scatter.add(run.stretch)
+		s.scatter.add(&run.stretch)
 	}
 	s.run = unbroken{}
 }

@@ -13,7 +13,7 @@ type stretch struct {
 	hits    int64 // blocks with a loss
 }
 
-func (s *stretch) join(next stretch) {
+func (s *stretch) join(next *stretch) {
 	s.to, s.watched.to = max(s.to, next.to), max(s.watched.to, next.watched.to)
 	s.samples, s.hits = s.samples+next.samples, s.hits+next.hits
 }
@@ -47,27 +47,21 @@ type suspicion struct {
 	from, watched int64 // where the rest begins
 }
 
-func (s *scatter) add(hit stretch) {
+func (s *scatter) add(hit *stretch) {
 	if s.open.hits == 0 {
-		s.open, s.unit, s.firsts = hit, hit.samples, []stretch{hit}
+		s.open, s.unit, s.firsts = *hit, hit.samples, []stretch{*hit}
 		return
 	}
 	if s.open.hits < fewHits {
-		s.firsts = append(s.firsts, hit)
+		s.firsts = append(s.firsts, *hit)
 	}
 	s.unit = min(s.unit, hit.samples)
 	began, perUnit := max(hit.watched.from, s.open.watched.to), 1/float64(s.unit)
 	rate := float64(s.open.samples+hit.samples) * perUnit / float64(max(1, hit.watched.to-s.open.watched.from))
 	quiet, own := rate*float64(began-s.open.watched.to), rate*float64(max(0, hit.watched.to-began))
 	seen := float64(hit.samples) * perUnit * 2 * math.Ln2 // ln rateStep
-	if s.rise.score -= (rateStep - 1) * quiet; s.rise.score <= 0 {
-		s.rise = suspicion{0, s.open, hit.from, hit.watched.from}
-	}
-	if s.fall.score <= 0 {
-		s.fall = suspicion{0, s.open, hit.from, hit.watched.from}
-	}
-	s.rise.score += seen - (rateStep-1)*own
-	s.fall.score += (1-1.0/rateStep)*(quiet+own) - seen
+	s.weigh(&s.rise, s.rise.score-(rateStep-1)*quiet, seen-(rateStep-1)*own, hit)
+	s.weigh(&s.fall, s.fall.score, (1-1.0/rateStep)*(quiet+own)-seen, hit)
 	s.open.join(hit)
 	if s.rise.score > evidence {
 		s.cut(s.rise)
@@ -76,10 +70,20 @@ func (s *scatter) add(hit stretch) {
 	}
 }
 
+// weigh adds a hit's score to what is left of the earlier ones'. If nothing is, the suspicion begins with the hit.
+func (s *scatter) weigh(at *suspicion, left, own float64, hit *stretch) {
+	if left <= 0 {
+		if left = 0; own > 0 {
+			at.before, at.from, at.watched = s.open, hit.from, hit.watched.from
+		}
+	}
+	at.score = left + own
+}
+
 func (s *scatter) cut(at suspicion) {
 	for s.done = s.appendStretch(s.done, at.before); len(s.done) > maxPieces; {
 		i := smallestPair(len(s.done), func(i int) int64 { return s.done[i].samples })
-		s.done[i].join(s.done[i+1])
+		s.done[i].join(&s.done[i+1])
 		s.done = slices.Delete(s.done, i+1, i+2)
 	}
 	o := &s.open
@@ -107,7 +111,7 @@ func (s *scatter) stretches() (list []stretch) {
 			last := &list[n-1]
 			edge := func(a, b *stretch) bool { return a.hits <= fewHits && a.rate() < 2*b.rate() }
 			if edge(last, &next) || edge(&next, last) {
-				last.join(next)
+				last.join(&next)
 				continue
 			}
 		}

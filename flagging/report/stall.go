@@ -136,7 +136,7 @@ func (f *inputFinder) shareStall(v *view, flag *flagging.Flag, window stall) boo
 		s.shared = v.to
 	}
 	if rest := flag.Samples - samples; rest > 0 {
-		s.scatter.add(stretch{span: v.span, watched: f.watched(v, s), samples: rest, hits: 1})
+		s.scatter.add(&stretch{span: v.span, watched: f.watched(v, s), samples: rest, hits: 1})
 	}
 	return true
 }

@@ -25,6 +25,7 @@ type Story struct {
 	Outcome  flagging.Outcome `json:"outcome"` // "unknown" without a record
 	Attempts int              `json:"attempts"`
 	Backend  string           `json:"backend"`
+	Card     string           `json:"card"` // in a run with several
 
 	Stations  []Station        `json:"stations"`
 	Flags     []StoryFlag      `json:"flags"`
@@ -72,8 +73,8 @@ func LoadBlock(outDir string, number int64) (*Story, error) {
 func (s *survey) storyOf(b *flagging.Block, number int64) *Story {
 	story := &Story{
 		Version: version, Block: number, Lane: b.Lane, Subbands: s.run.Lanes[b.Lane], Steps: b.Steps, First: b.First,
-		Samples: b.Samples, Outcome: b.Outcome, Attempts: b.Attempts, Backend: b.Backend, Flags: []StoryFlag{},
-		Products: []Product{}, Faults: []Fault{}, Events: []flagging.Event{}, Losses: []flagging.Loss{},
+		Samples: b.Samples, Outcome: b.Outcome, Attempts: b.Attempts, Backend: b.Backend, Card: b.Card,
+		Flags: []StoryFlag{}, Products: []Product{}, Faults: []Fault{}, Events: []flagging.Event{}, Losses: []flagging.Loss{},
 	}
 	expected := b.Samples * int64(len(story.Subbands))
 	for _, name := range s.run.Stations {
@@ -171,7 +172,7 @@ func (s *Story) fate() string {
 	attempts := fmt.Sprintf("%d %s", s.Attempts, plural(s.Attempts, "attempt"))
 	switch s.Outcome {
 	case flagging.Done:
-		return fmt.Sprintf("done, by the %s backend in %s", s.Backend, attempts)
+		return strings.TrimSuffix(fmt.Sprintf("done, by the %s backend in %s, on %s", s.Backend, attempts, s.Card), ", on ")
 	case flagging.Lost:
 		return "lost after " + attempts + "; its data reached no product"
 	case flagging.Empty:
