@@ -36,6 +36,7 @@ func WriteNight(b *testing.B, dir string, steps int64, falseAlarms bool) (bytes,
 	}
 	// Segments stand alone, so each processor writes a part of the night.
 	parts := int64(runtime.NumCPU())
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(int(parts)))
 	outs, sums, errs := make([]segments, parts), make([]int64, parts), make([]error, parts)
 	var group sync.WaitGroup
 	for i := range parts {
