@@ -213,14 +213,14 @@ func (r *pipeline) openFolder(further ...func() error) error {
 	if r.live {
 		create = flagging.CreateLive
 	}
-	lanes := o.Lanes
+	whole := o
 	if s := r.ledger.share; s != nil {
-		lanes = s.whole.Lanes
+		whole = s.whole
 		further = append(further, func() error { return writeFile(filepath.Join(dir, partFile), s.describe) })
 	}
 	r.ledger.file, err = create(filepath.Join(dir, ledgerFolder), flagging.Run{Name: o.Name,
-		Stations: o.Stations, Lanes: lanes, RateSamples: o.Rate.Samples, RateSeconds: o.Rate.Seconds,
-		FalseAlarmRate: r.falseAlarmRate()})
+		Stations: o.Stations, Lanes: whole.Lanes, RateSamples: o.Rate.Samples, RateSeconds: o.Rate.Seconds,
+		FrequenciesHz: knownCentresHz(whole), FalseAlarmRate: r.falseAlarmRate(), RFICellSamples: r.cellSamples()})
 	if err != nil {
 		return err
 	}

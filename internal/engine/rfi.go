@@ -139,6 +139,17 @@ func (r *pipeline) reviewFlagging() error {
 	return nil
 }
 
+// knownCentresHz lets a report name the frequencies of interference. It is nil unless every subband has one.
+func knownCentresHz(o *stages.Observation) (centres []float64) {
+	if !output.KnowsFrequencies(o) {
+		return nil
+	}
+	for _, subband := range o.Subbands {
+		centres = append(centres, subband.CentreHz)
+	}
+	return centres
+}
+
 // falseAlarmRate is 0 if nothing is tested.
 func (r *pipeline) falseAlarmRate() float64 {
 	if r.observation.Plan.Kurtosis == nil {
