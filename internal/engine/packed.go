@@ -1,9 +1,12 @@
 package engine
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 
 	"github.com/skyledger/skyledger/internal/config"
 	"github.com/skyledger/skyledger/internal/format"
@@ -38,6 +41,9 @@ func (r *pipeline) findLanes() (*grouping, error) {
 	infos, err := probe(cfg, r.live, r.openFile)
 	if err != nil {
 		return nil, err
+	}
+	if given, hz := cfg.Input.SampleRateHz, infos[0][0].Rate.Hz(); given != 0 && given != hz {
+		return nil, cfg.Errorf("input.sample_rate_hz", "is %.10g, but the LOFAR packets have %.10g", given, hz)
 	}
 	warnOfLanes(cfg, infos, r.log)
 	return group(cfg, infos)
@@ -121,6 +127,11 @@ func mixedFormats(lofar, other string) error {
 
 // wire groups the subbands of sources in any other format than LOFAR's.
 func (r *pipeline) wire(files map[string]*recording.Entry) (*grouping, error) {
+	if !slices.ContainsFunc(slices.Collect(maps.Values(files)), func(e *recording.Entry) bool { return !e.Void }) {
+		first := files[r.options.Config.Stations[0].Sources[0]]
+		return nil, fmt.Errorf("%q is %s, but has no usable samples: %s", first.Path, first.Name,
+			cmp.Or(strings.Join(first.Warnings, "; "), "its frames are all invalid, or it is cut short within the first"))
+	}
 	w, err := wiring.New(r.options.Config, files)
 	if err != nil {
 		return nil, err

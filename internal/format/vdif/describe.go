@@ -16,7 +16,7 @@ import (
 const (
 	maxBits = 16
 
-	// nearSeconds is how far apart the first frames of a recording can be, and still be from one clock.
+	// nearSeconds is how far apart neighbouring frames can be, and still be from one clock.
 	nearSeconds = 60
 )
 
@@ -80,11 +80,11 @@ func describe(headers []Header, s format.Settings) (*Decoder, error) {
 	if len(valid) == 0 {
 		valid = slices.Clone(headers)
 	}
-	slices.SortStableFunc(valid, func(a, b Header) int { return cmp.Compare(d.second(a), d.second(b)) })
-	typical := valid[len(valid)/2]
-	astray := func(h Header) bool { return apart(d.second(h), d.second(typical)) > nearSeconds }
-	timely := slices.DeleteFunc(slices.Clone(valid), astray)
+	typical, timely := d.firstClock(valid)
 	d.origin = d.second(timely[0])
+	astray := func(h Header) bool {
+		return d.second(h) < d.origin-nearSeconds || d.second(h) > d.second(timely[len(timely)-1])+nearSeconds
+	}
 
 	f, err := typical.packing(s.Encoding)
 	if err != nil {
@@ -105,6 +105,24 @@ func describe(headers []Header, s format.Settings) (*Decoder, error) {
 	d.compareClocks(valid, astray, s)
 	d.Restart()
 	return d, nil
+}
+
+// firstClock sorts headers by time. It returns the median of the first few, and those that no jump parts from it.
+func (d *Decoder) firstClock(headers []Header) (typical Header, timely []Header) {
+	const voters = 33
+	byTime := func(a, b Header) int { return cmp.Compare(d.second(a), d.second(b)) }
+	first := slices.SortedStableFunc(slices.Values(headers[:min(voters, len(headers))]), byTime)
+	typical = first[len(first)/2]
+	slices.SortStableFunc(headers, byTime)
+	from := slices.Index(headers, typical)
+	to := from + 1
+	for from > 0 && d.second(headers[from])-d.second(headers[from-1]) <= nearSeconds {
+		from--
+	}
+	for to < len(headers) && d.second(headers[to])-d.second(headers[to-1]) <= nearSeconds {
+		to++
+	}
+	return typical, headers[from:to]
 }
 
 func apart(a, b int64) int64 { return max(a-b, b-a) }

@@ -12,9 +12,9 @@ import (
 const (
 	maxLeadingJunk = 1 << 20 // bounds the time that it takes to refuse a file in another format
 
-	// Threads are looked for until each has had so many frames since the last new one came, or in so many bytes.
-	surveyFrames = 256
-	surveyBytes  = 32 << 20
+	// Within these bounds, threads are looked for until each has had so many frames since the last new one came.
+	surveyFrames                = 256
+	leastSurveyed, mostSurveyed = 2 << 20, 32 << 20 // bytes
 )
 
 // findFirst looks for the first header of a recording. VDIF has no sync word, so it wants a second header that agrees.
@@ -110,7 +110,7 @@ func (c *census) decoder(s format.Settings) (*Decoder, error) {
 
 // survey looks ahead at the frames from an offset on.
 func survey(w *format.Window, m marker, offset int) (c census) {
-	for offset < surveyBytes && !c.done() {
+	for offset < leastSurveyed || offset < mostSurveyed && !c.done() {
 		view := w.View(offset + 2*m.layout.FrameBytes + fullBytes)
 		at := m.find(view[min(offset, len(view)):])
 		if at < 0 && w.Err() != nil {

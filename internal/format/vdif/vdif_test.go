@@ -194,6 +194,17 @@ func TestTimeCountsLeapSeconds(t *testing.T) {
 	}
 }
 
+func TestStartIsThatOfTheFirstClock(t *testing.T) {
+	data := frameOf(plain(0, -9000)) // wild
+	for n := range int64(3000) {
+		data = append(data, frameOf(plain(0, n+min(n/1000, 1)*10000))...)
+	}
+	r, _ := mustOpen(t, data, format.Settings{SampleRateHz: plainRate})
+	if d := r.Describe(); !d.Rate.Time(d.First).Equal(EpochTime(40).Add(1000*time.Second)) || len(d.Warnings) > 0 {
+		t.Errorf("starts at %v, with warnings %q", d.Rate.Time(d.First), d.Warnings)
+	}
+}
+
 func TestSamplesOfOddWidthsStayWithinWords(t *testing.T) {
 	for bits := 1; bits <= maxBits; bits++ {
 		for parts := 1; parts <= 2; parts++ {
