@@ -2,16 +2,11 @@ package bulk
 
 import (
 	"bytes"
-	"fmt"
 	"math/rand/v2"
-	"os"
-	"regexp"
 	"runtime"
 	"slices"
-	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/skyledger/skyledger/internal/shm"
 )
@@ -69,59 +64,33 @@ func TestTouchChangesNothing(t *testing.T) {
 
 // BenchmarkPayloads copies LOFAR's payloads into shared memory on all cores: the ceiling of a replay.
 func BenchmarkPayloads(b *testing.B) {
-	const payload, packet, packets = 7808, 7824, 1 << 14
+	const payload, packet, packets = 7808, 7824, 1 << 15
 	threads := runtime.GOMAXPROCS(0)
-	src := Make[byte](threads * packets * packet)
-	for _, pages := range []string{"huge", "small"} {
-		arena, parts, err := shm.New(int64(threads) * packets * payload)
-		if err != nil {
-			b.Fatal(err)
-		}
-		ring, began := parts[0], time.Now()
-		if pages == "huge" {
-			Touch(ring)
-		}
-		run := func(move func(dst, src []byte)) {
-			var group sync.WaitGroup
-			for thread := range threads {
-				group.Go(func() {
-					for i := thread * packets; i < (thread+1)*packets; i++ {
-						move(ring[i*payload:][:payload], src[i*packet+packet-payload:][:payload])
-					}
-					Fence()
-				})
-			}
-			group.Wait()
-		}
-		run(Stream)
-		rollup, _ := os.ReadFile("/proc/self/smaps_rollup")
-		fmt.Printf("%s: touched %d bytes in %v; %q\n", pages, len(ring), time.Since(began),
-			regexp.MustCompile(`(AnonHuge|ShmemPmd).*`).FindAll(rollup, -1))
-		for _, name := range strings.Fields(`plain stream movsb movsb+kick@4 movsb+kick@4+dst nt nt+x2 nt+x4 nt+dst
-			nt+kick@1 nt+kick@4 nt+kick@16 nt+kick@4+dst nt+x2+kick@4 nt+x4+kick@4 nt+t0@512 nt+t0@2048 nt+t1@1024
-			nt+t1@4096+dst nt+t1@16384 nt+t2@2048 nt+t2@7824 nt+x2+t1@7824 nt+x4+t1@7824 nt+x4+t0@256 mov mov+x2 mov+x4
-			mov+kick@4+dst mov+t0@1024 mov+t1@2048 mov+t1@7824 mov+x2+t1@7824`) {
-			move, err := Method(name)
-			switch {
-			case name == "plain":
-				move = func(dst, src []byte) { copy(dst, src) }
-			case name == "stream":
-				move = Stream
-			case err != nil:
-				continue
-			}
-			b.Run(pages+"/"+name, func(b *testing.B) {
-				b.SetBytes(int64(len(ring)))
-				clear(ring[:payload])
-				copy(src, randomBytes(packet, 1))
-				for b.Loop() {
-					run(move)
+	arena, parts, err := shm.New(int64(threads) * packets * payload)
+	if err != nil {
+		b.Fatal(err)
+	}
+	defer arena.Close()
+	ring, src := parts[0], Make[byte](threads*packets*packet)
+	Touch(ring)
+	for _, way := range []struct {
+		name string
+		move func(dst, src []byte)
+	}{{"plain", func(dst, src []byte) { copy(dst, src) }}, {"stream", Stream}} {
+		b.Run(way.name, func(b *testing.B) {
+			b.SetBytes(int64(len(ring)))
+			for b.Loop() {
+				var group sync.WaitGroup
+				for thread := range threads {
+					group.Go(func() {
+						for i := thread * packets; i < (thread+1)*packets; i++ {
+							way.move(ring[i*payload:][:payload], src[i*packet+packet-payload:][:payload])
+						}
+						Fence()
+					})
 				}
-				if !bytes.Equal(ring[:payload], src[packet-payload:packet]) {
-					b.Error("the copy differs")
-				}
-			})
-		}
-		_ = arena.Close()
+				group.Wait()
+			}
+		})
 	}
 }

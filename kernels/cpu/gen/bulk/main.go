@@ -37,7 +37,11 @@ func main() {
 			build.VMOVUPD(r, dst.Offset(32*i))
 		}
 	})
-	methods()
+
+	begin("prefetch", "at *byte")
+	build.PREFETCHT1(operand.Mem{Base: param("at")})
+	build.RET()
+
 	build.Generate()
 }
 
@@ -67,6 +71,8 @@ func scale(name, kind string, bytes int, load func(operand.Mem, reg.Register)) {
 		}
 	})
 }
+
+func param(name string) reg.Register { return build.Load(build.Param(name), build.GP64()) }
 
 func begin(name, parameters string) {
 	build.TEXT(name, build.NOSPLIT, "func("+parameters+")")
