@@ -8,6 +8,7 @@ them less. A measurement that fails ends the run with status 1.
 
 import argparse
 import json
+import math
 import os
 import subprocess
 import sys
@@ -19,7 +20,7 @@ import numpy as np
 import scipy
 import scipy.fft
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy.linalg.blas import cherk
+from scipy.linalg.blas import cherk, sgemm
 
 TAPS = 16
 TIMINGS = 5  # in each turn
@@ -48,6 +49,13 @@ def check(got: Any, want: Any) -> None:
         raise ValueError(f"the baseline is off by {error:.2g} of the float64 result")
 
 
+def peak_flops() -> float:
+    """A large float32 matrix product, which keeps the multipliers nearly full, stands for the cores' limit."""
+    size = 1536
+    a, b, out = (np.asfortranarray(x) for x in np.random.default_rng(1).standard_normal((3, size, size), np.float32))
+    return 2 * size**3 / best_seconds(lambda: sgemm(1, a, b, c=out, overwrite_c=1))
+
+
 def cherk_seconds(stations: int, channels: int, spectra: int) -> float:
     """The same data for every channel, so that it stays in the cache, in the layout that OpenBLAS does fastest."""
     x = np.random.default_rng(1).standard_normal((2 * stations, 2 * spectra), np.float32).view(np.complex64)
@@ -65,6 +73,11 @@ def cherk_seconds(stations: int, channels: int, spectra: int) -> float:
     triangle = np.tril if lower else np.triu
     check(triangle(out), triangle(want))
     return seconds
+
+
+def filter_operations(channels: int) -> float:
+    """For one complex sample: the FIR, and the usual count of an FFT."""
+    return 4 * TAPS + 5 * math.log2(channels)
 
 
 def numpy_filter_seconds(channels: int, bits: int) -> float:
@@ -93,6 +106,7 @@ def numpy_filter_seconds(channels: int, bits: int) -> float:
 class Benchmark:
     def __init__(self, pipeline: str, turns: int) -> None:
         self.pipeline, self.turns = pipeline, turns
+        self.peak = max(peak_flops() for _ in range(turns))
 
     def bench(self, only: str, **flags: object) -> Any:
         """Run `pipeline bench`, which checks its own results."""
@@ -104,10 +118,11 @@ class Benchmark:
     def kernels(self, **flags: object) -> dict[str, float]:
         return {t["kernel"]: t["fastest_seconds"] for t in self.bench("kernels", **flags)["timings"]}
 
-    def compare(self, name: str, work: float, turn: Callable[[], tuple[float, float]]) -> None:
+    def compare(self, name: str, work: float, operations: float, turn: Callable[[], tuple[float, float]]) -> None:
         """Print the rates at which Skyledger and its baseline do some work, from the seconds that each takes."""
         ours, theirs = np.min([turn() for _ in range(self.turns)], axis=0)
-        print(f"| {name} | {work / ours:.1f} | {work / theirs:.1f} | {theirs / ours:.2f} |", flush=True)
+        share = operations / ours / self.peak
+        print(f"| {name} | {work / ours:.1f} | {work / theirs:.1f} | {theirs / ours:.2f} | {share:.2f} |", flush=True)
 
     def correlator(self, stations: int, channels: int, spectra: int) -> None:
         def turn() -> tuple[float, float]:
@@ -115,7 +130,8 @@ class Benchmark:
             return ours, cherk_seconds(stations, channels, spectra)
 
         work = 8 * stations * (2 * stations + 1) * channels * spectra / 1e9
-        self.compare(f"Correlator, {stations} stations × {channels} channels, GFLOP/s, against cherk", work, turn)
+        name = f"Correlator, {stations} stations × {channels} channels, GFLOP/s, against cherk"
+        self.compare(name, work, work * 1e9, turn)
 
     def filter_bank(self, channels: int, bits: int) -> None:
         def turn() -> tuple[float, float]:
@@ -125,7 +141,7 @@ class Benchmark:
             return ours["filter_bank"] / (2 * FILTER_STATIONS), numpy_filter_seconds(channels, bits)
 
         name = f"Filter bank, {channels} channels, {bits} bit, Msample/s, against numpy + scipy.fft"
-        self.compare(name, FILTER_SAMPLES / 1e6, turn)
+        self.compare(name, FILTER_SAMPLES / 1e6, FILTER_SAMPLES * filter_operations(channels), turn)
 
     def replay(self, subbands: int, seconds: float) -> None:
         """On one core, the replay's processor time is what the clock would show if nothing else ran."""
@@ -141,8 +157,11 @@ class Benchmark:
         name = "Replay of {:g} s, {stations} stations × {subbands} subbands × {channels} channels".format(
             seconds, **shape
         )
+        inputs = 2 * REPLAY["stations"]
+        operations = inputs * subbands * SAMPLE_RATE_HZ * (filter_operations(REPLAY["channels"]) + 4 * (inputs + 1))
         for unit, ours in (("s by the clock", clock), ("processor s a core", busy)):
-            print(f"| {name}, {unit} for 1 s, against its kernels | {ours:.3f} | {alone:.3f} | {ours / alone:.2f} |")
+            figures = f"{ours:.3f} | {alone:.3f} | {ours / alone:.2f} | {operations / ours / self.peak:.2f}"
+            print(f"| {name}, {unit} for 1 s, against its kernels | {figures} |", flush=True)
 
 
 def main() -> None:
@@ -165,9 +184,10 @@ def main() -> None:
     variant = benchmark.bench("kernels", stations=1, spectra=1)["variant"]
     print(
         f"\nCPU: {variant} kernels; cores: {args.cores}; load {os.getloadavg()[0]:.1f}; numpy {np.__version__}, "
-        f"scipy {scipy.__version__}. Best of {args.turns} turns.\n"
+        f"scipy {scipy.__version__}. Best of {args.turns} turns. The limit is a large sgemm's "
+        f"{benchmark.peak / 1e9:.1f} GFLOP/s.\n"
     )
-    print("| What | Skyledger | Baseline | Ratio |\n| --- | --- | --- | --- |", flush=True)
+    print("| What | Skyledger | Baseline | Ratio | Of the limit |\n| --- | --- | --- | --- | --- |", flush=True)
     if not args.only or "correlator" in args.only:
         for shape in CORRELATOR_SHAPES:
             benchmark.correlator(*shape)

@@ -124,6 +124,7 @@ func (t trial) replay(ctx context.Context, o engine.Options, w *witness, usage *
 	}
 	info := replay.Status().Info
 	run.backend, run.device, run.Budget = info.Backend, info.Device, replay.Budget()
+	run.HugeBytes = hugeBytes()
 	var after Processor
 	before, began := usage.read(), time.Now()
 	w.ending = func() { after = usage.read() }
@@ -139,6 +140,11 @@ func (t trial) replay(ctx context.Context, o engine.Options, w *witness, usage *
 	run.setTimes(replay.Times(), began.Sub(opened), ended.Sub(began))
 	for _, arrival := range w.arrivals {
 		run.Arrivals = append(run.Arrivals, arrival.Sub(began).Seconds())
+	}
+	length := w.observation.Timeline.IntegrationSamples()
+	if whole := int(w.samples / length); whole > 1 && whole <= len(run.Arrivals) {
+		between := w.observation.Rate.Duration(int64(whole-1) * length)
+		run.Steady = between.Seconds() / (run.Arrivals[whole-1] - run.Arrivals[0])
 	}
 	beamed := run.Shape
 	beamed.Stations = run.BeamStations
