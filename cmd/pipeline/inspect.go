@@ -2,11 +2,13 @@ package main
 
 import (
 	"encoding/json"
+	"errors"
 	"io"
 
 	"github.com/spf13/cobra"
 
 	"github.com/skyledger/skyledger/internal/config"
+	"github.com/skyledger/skyledger/internal/format"
 	"github.com/skyledger/skyledger/internal/recording"
 )
 
@@ -30,6 +32,9 @@ func inspectCommand() *cobra.Command {
 				return err
 			}
 			summary, err := recording.Inspect(c.Context(), path, cfg.Input)
+			if unset, ok := errors.AsType[*format.Unset](err); ok {
+				return cfg.Errorf(unset.Key, "%w", err)
+			}
 			if err != nil {
 				return err
 			}

@@ -141,6 +141,7 @@ func (r *pipeline) plan() error {
 
 // allocate plans the run, checks that it may have its folder, and maps its memory.
 func (r *pipeline) allocate() (*shm.Arena, error) {
+	r.warnOfParset()
 	if err := r.checkFolder(); err != nil {
 		return nil, err
 	}

@@ -103,7 +103,7 @@ func (w *Wiring) agree(all []*recording.Entry) error {
 		f := e.Format
 		const rule = "all recordings of an observation need the same"
 		switch in := cfg.Input; {
-		case in.Format != "auto" && in.Format != e.Name && in.Format != "pcap":
+		case in.Format != "auto" && in.Format != e.Name && in.Format != "pcap" && in.Format != captured(e):
 			return cfg.Errorf("input.format", "is %s, but %q is %s", in.Format, e.Path, e.Name)
 		case in.Bits != 0 && in.Bits != f.Bits:
 			return cfg.Errorf("input.bits", "is %d, but %q has %d-bit samples", in.Bits, e.Path, f.Bits)
@@ -123,6 +123,18 @@ func (w *Wiring) agree(all []*recording.Entry) error {
 		}
 	}
 	return nil
+}
+
+// captured is the format of the packets in a capture, and empty for any other file.
+func captured(e *recording.Entry) string {
+	switch {
+	case e.Name != "pcap":
+		return ""
+	case e.ClockMHz != 0:
+		return "lofar"
+	default:
+		return "vdif"
+	}
 }
 
 func kind(f kernels.Format) string {

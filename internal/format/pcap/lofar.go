@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/skyledger/skyledger/internal/format"
 	"github.com/skyledger/skyledger/internal/format/lofar"
@@ -68,6 +69,7 @@ type lofarReader struct {
 	source      *datagrams
 	threads     map[lane]int
 	padded      []byte
+	origin      int64 // LOFAR's own index of the epoch
 }
 
 func (c *lofarCensus) open(source *datagrams, warnings []string) (format.Recording, error) {
@@ -89,7 +91,9 @@ func (c *lofarCensus) open(source *datagrams, warnings []string) (format.Recordi
 			Packing: &kernels.Packing{Step: 4 * first.bits, Imag: first.bits, Levels: format.SignedLevels(first.bits)}}}
 	slices.Sort(c.indices)
 	earliest, _ := slices.BinarySearch(c.indices, c.indices[len(c.indices)/2]-60*int64(d.Rate.Hz()))
-	d.First = c.indices[earliest]
+	// The epoch is near, so that no leap second lies between. Every even second starts on a sample.
+	r.origin = c.indices[earliest] - c.indices[earliest]%d.Rate.Count(2*time.Second)
+	d.First, d.Rate.Epoch = c.indices[earliest]-r.origin, d.Rate.Time(r.origin).UnixNano()
 
 	boards, ports := map[string]int{}, map[int]int{}
 	for i, l := range lanes {
@@ -126,7 +130,7 @@ func (r *lofarReader) Next() (format.Frame, error) {
 			continue
 		}
 		thread, known := r.threads[l]
-		f := format.Frame{Thread: thread, Packet: format.Packet{Index: h.Index(), Offset: r.source.offset}}
+		f := format.Frame{Thread: thread, Packet: format.Packet{Index: h.Index() - r.origin, Offset: r.source.offset}}
 		switch payload := d.payload[lofar.HeaderBytes:]; {
 		case !known:
 			f.Thread, f.Condition = format.OtherThread, format.Untimed

@@ -15,7 +15,7 @@ import (
 	"github.com/skyledger/skyledger/internal/format/vdif"
 )
 
-const origin = 323528554687526
+const origin = 323528554687526 // 26 samples after an even second
 
 var settings = format.Settings{SampleRateHz: 64000, Encoding: format.TwosComplement}
 
@@ -68,7 +68,8 @@ func TestEveryKindOfCaptureGivesItsSamples(t *testing.T) {
 			Cooked: rapid.IntRange(0, 2).Draw(r, "cooked"), VLANs: rapid.IntRange(0, 2).Draw(r, "vlans"),
 			MTU: rapid.SampledFrom([]int{0, 200}).Draw(r, "mtu")}
 		got := formattest.Read(t, Open, c.File(lanes(3)...), settings)
-		if got.Check(t, formattest.Signed, origin, [2]int{0, 48}); stations(got) != "214:16130 214:16131 " || got.First != origin {
+		if got.Check(t, formattest.Signed, 26, [2]int{0, 48}); stations(got) != "214:16130 214:16131 " ||
+			got.Rate.Time(got.First) != lofar.Rate(200).Time(origin) {
 			t.Fatal(stations(got), got.First)
 		}
 		got = formattest.Read(t, Open, c.File(threads(2, 8*rapid.IntRange(0, 1).Draw(r, "vtp"))...), settings)
@@ -93,7 +94,7 @@ func TestSendersAreToldApart(t *testing.T) {
 	chosen := settings
 	chosen.Port = 16130
 	r := formattest.Read(t, Open, formattest.Capture{}.File(slices.Concat(lanes(3), threads(3, 0))...), chosen)
-	r.Check(t, formattest.Signed, origin, [2]int{0, 48})
+	r.Check(t, formattest.Signed, 26, [2]int{0, 48})
 }
 
 func TestDamageCostsOnlyItsPackets(t *testing.T) {
