@@ -16,9 +16,11 @@ import (
 	"github.com/skyledger/skyledger/kernels"
 )
 
+// Version is that of the file's format.
+const Version = 1
+
 const (
-	magic   = "SKYLEDGER BUNDLE"
-	version = 1
+	magic = "SKYLEDGER BUNDLE"
 
 	prefixBytes    = len(magic) + 8 // with the version and the header's size
 	maxHeaderBytes = 32 << 20       // the masks of the largest block take 22 MB
@@ -66,7 +68,7 @@ func (h *Header) encode(block *kernels.Block) ([]byte, error) {
 }
 
 func wrap(header []byte) []byte {
-	start := binary.LittleEndian.AppendUint32([]byte(magic), version)
+	start := binary.LittleEndian.AppendUint32([]byte(magic), Version)
 	start = append(binary.LittleEndian.AppendUint32(start, uint32(len(header))), header...)
 	return binary.LittleEndian.AppendUint32(start, crc32.ChecksumIEEE(start))
 }

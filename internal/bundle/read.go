@@ -49,8 +49,8 @@ func ReadHeader(r io.Reader) (*Header, error) {
 	switch {
 	case string(prefix[:len(magic)]) != magic:
 		return nil, errors.New("it is not a bundle")
-	case got != version:
-		return nil, fmt.Errorf("it has format version %d, and this program reads %d: use the one that wrote it", got, version)
+	case got != Version:
+		return nil, fmt.Errorf("it has format version %d, and this program reads %d: use the one that wrote it", got, Version)
 	case size > maxHeaderBytes:
 		return nil, fmt.Errorf("it is damaged: its header claims %d bytes, and the limit is %d", size, maxHeaderBytes)
 	}

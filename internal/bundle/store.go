@@ -59,7 +59,7 @@ func (s *Store) save(name string, h *Header, block *kernels.Block) error {
 		return err
 	}
 	path := filepath.Join(s.Dir, name)
-	_ = os.Remove(path + ".partial") // a killed run's, or a link that must not be followed
+	_ = os.Remove(path + ".partial")                                                    // a killed run's, or a link that must not be followed
 	file, err := os.OpenFile(path+".partial", os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666) //nolint:gosec // the umask decides
 	if err != nil {
 		return err

@@ -15,8 +15,8 @@ import (
 	"github.com/skyledger/skyledger/internal/parset"
 )
 
-// version is the newest layout of the config that this build reads, and the one that it writes.
-const version = 1
+// Version is the newest layout of the config that this build reads, and the one that it writes.
+const Version = 1
 
 // Default returns a config with every default and no stations.
 func Default() *Config {
@@ -70,9 +70,9 @@ func (d *decoder) document(v reflect.Value, data []byte, at origin) error {
 		if err := d.scalar(reflect.ValueOf(&found).Elem(), e.value, e.key, `min:"1"`); err != nil {
 			return err
 		}
-		if found > version {
+		if found > Version {
 			return e.at.errorf(e.key, "this config is version %d, and this program reads up to version %d; "+
-				"use a newer Skyledger", found, version)
+				"use a newer Skyledger", found, Version)
 		}
 		root.entries = slices.Delete(root.entries, i, i+1)
 	}

@@ -18,7 +18,7 @@ import (
 func (c *Config) WriteYAML(w io.Writer) error {
 	lines, _, err := encode(reflect.ValueOf(c).Elem())
 	if err == nil {
-		_, err = fmt.Fprintf(w, "version: %d\n%s\n", version, strings.Join(lines, "\n"))
+		_, err = fmt.Fprintf(w, "version: %d\n%s\n", Version, strings.Join(lines, "\n"))
 	}
 	if err != nil {
 		return fmt.Errorf("writing the config: %w", err)

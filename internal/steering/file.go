@@ -11,10 +11,10 @@ import (
 	"github.com/skyledger/skyledger/internal/config"
 )
 
-const (
-	version      = 1
-	maxFileBytes = 256 << 20
-)
+// Version is that of a file of changes.
+const Version = 1
+
+const maxFileBytes = 256 << 20
 
 // record is one line of a file of changes.
 type record struct {
@@ -30,7 +30,7 @@ type journal struct {
 }
 
 func (j *journal) add(c Change) error {
-	line, err := json.Marshal(record{version, time.Now().UTC(), c})
+	line, err := json.Marshal(record{Version, time.Now().UTC(), c})
 	if err != nil {
 		return err
 	}
@@ -89,8 +89,8 @@ func (s *Steering) Load(path string) error {
 
 func (s *Steering) loadLine(line string) error {
 	var r record
-	if err := json.Unmarshal([]byte(line), &r); r.Version > version {
-		return fmt.Errorf("it is version %d, and this program reads up to %d; use a newer Skyledger", r.Version, version)
+	if err := json.Unmarshal([]byte(line), &r); r.Version > Version {
+		return fmt.Errorf("it is version %d, and this program reads up to %d; use a newer Skyledger", r.Version, Version)
 	} else if err != nil {
 		return fmt.Errorf("it is not a whole change (%w); mend the line, or remove it", err)
 	}
@@ -101,7 +101,7 @@ func (s *Steering) loadLine(line string) error {
 		return err
 	}
 	if r.Version < 1 {
-		return fmt.Errorf(`it needs "version": %d`, version)
+		return fmt.Errorf(`it needs "version": %d`, Version)
 	}
 	p, err := s.prepare(r.Change)
 	if err != nil {

@@ -14,6 +14,9 @@ import (
 	"github.com/skyledger/skyledger/internal/format/beam"
 )
 
+// Version is that of the schema.
+const Version = "1"
+
 // Row is consecutive samples of one subband. The caller may keep its slices.
 type Row struct {
 	Time        time.Time // the leading edge of its first sample
@@ -36,7 +39,7 @@ func Read(path string) iter.Seq2[Row, error] { return format().Read(path) }
 
 func format() arrowstream.Format[beam.Header, Row] {
 	return arrowstream.Format[beam.Header, Row]{
-		Name: "skyledger.beam", Version: "1", Noun: "beams", Describe: describe, Parse: parse, Rows: unpack,
+		Name: "skyledger.beam", Version: Version, Noun: "beams", Describe: describe, Parse: parse, Rows: unpack,
 	}
 }
 

@@ -12,12 +12,15 @@ import (
 	"github.com/skyledger/skyledger/internal/format/arrowstream"
 )
 
+// Version is that of the schema.
+const Version = "1"
+
 // maxRowFloats is the longest fixed-size list in Arrow.
 const maxRowFloats = math.MaxInt32
 
 func format() arrowstream.Format[Header, Row] {
 	return arrowstream.Format[Header, Row]{
-		Name: "skyledger.visibilities", Version: "1", Noun: "visibilities",
+		Name: "skyledger.visibilities", Version: Version, Noun: "visibilities",
 		Describe: Header.describe, Parse: parseHeader, Rows: Header.rows,
 	}
 }

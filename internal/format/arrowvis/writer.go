@@ -42,7 +42,9 @@ type Writer struct {
 func (h Header) batchRows() int { return max(1, batchBytes/(4*(h.VisFloats()+h.WeightFloats()))) }
 
 // HeapBytes is the memory that a writer keeps.
-func (h Header) HeapBytes() int64 { return bufferBytes + batchBytes + 4*int64(h.batchRows()*h.WeightFloats()) }
+func (h Header) HeapBytes() int64 {
+	return bufferBytes + batchBytes + 4*int64(h.batchRows()*h.WeightFloats())
+}
 
 // Create starts a file, replacing any other. It can be read as soon as Create returns.
 func Create(path string, h Header) (*Writer, error) { return Resume(path, h, 0) }

@@ -37,8 +37,11 @@ func stateOf(weight float32) state {
 	return whole
 }
 
+// MaskVersion is that of a mask's format.
+const MaskVersion = "1"
+
 const (
-	maskMagic   = "# skyledger.beam-mask 1 "
+	maskMagic   = "# skyledger.beam-mask " + MaskVersion + " "
 	maskColumns = "first_sample,samples,low_hz,high_hz,state"
 	// countFormat has a fixed width, so that a row can grow in place while its stretch lasts.
 	countFormat     = "%013d"

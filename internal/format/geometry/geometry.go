@@ -19,9 +19,11 @@ import (
 // FileName is the file's name in an output folder.
 const FileName = "geometry.json"
 
+// Version is that of the file's format.
+const Version = 1
+
 const (
 	formatName = "skyledger.geometry"
-	version    = 1
 	maxBytes   = 256 << 20
 )
 
@@ -83,7 +85,7 @@ type document struct {
 
 // Write replaces the file at a path in one step, or leaves it as it was. There must be at least one scan.
 func Write(path string, scans []Scan) error {
-	d := document{Format: formatName, Version: version, Pointings: scans[0].Pointings}
+	d := document{Format: formatName, Version: Version, Pointings: scans[0].Pointings}
 	for i, s := range scans[1:] {
 		d.Scans = append(d.Scans, changeTo(s, scans[i]))
 	}
@@ -119,8 +121,8 @@ func Read(path string) ([]Scan, error) {
 func parse(r io.Reader) ([]Scan, error) {
 	var d document
 	switch err := json.NewDecoder(io.LimitReader(r, maxBytes)).Decode(&d); {
-	case d.Format == formatName && d.Version != version:
-		return nil, fmt.Errorf("it has version %d, and this program reads version %d", d.Version, version)
+	case d.Format == formatName && d.Version != Version:
+		return nil, fmt.Errorf("it has version %d, and this program reads version %d", d.Version, Version)
 	case err != nil:
 		return nil, fmt.Errorf("it is damaged, or over %d MiB: %w", maxBytes>>20, err)
 	case d.Format != formatName || len(d.Pointings) == 0:

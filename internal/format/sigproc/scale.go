@@ -18,8 +18,11 @@ import (
 	"github.com/skyledger/skyledger/internal/format/beam"
 )
 
+// ScaleVersion is that of a scale file's format.
+const ScaleVersion = "1"
+
 const (
-	scaleMagic   = "# skyledger.beam-scale 1 value = offset + scale * code"
+	scaleMagic   = "# skyledger.beam-scale " + ScaleVersion + " value = offset + scale * code"
 	scaleColumns = "stokes,channel,frequency_hz,offset,scale"
 	stokes       = "IQUV"
 

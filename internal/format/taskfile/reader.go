@@ -41,8 +41,8 @@ func NewReader(file io.ReaderAt, size int64, trailer any) (*Reader, error) {
 	f := &r.footer
 	end := size - int64(binary.Size(f))
 	if end < 0 || binary.Read(io.NewSectionReader(file, end, size-end), binary.LittleEndian, f) != nil ||
-		f.Magic != magic() || f.Version != version || f.EntryBytes < 0 || f.EntryBytes > end {
-		return nil, fmt.Errorf("%w, or is not of version %d", ErrDamaged, version)
+		f.Magic != magic() || f.Version != Version || f.EntryBytes < 0 || f.EntryBytes > end {
+		return nil, fmt.Errorf("%w, or is not of version %d", ErrDamaged, Version)
 	}
 	tail, err := io.ReadAll(io.TeeReader(io.NewSectionReader(file, f.EntryBytes, end-f.EntryBytes), r.crc))
 	if err != nil {

@@ -22,8 +22,10 @@ import (
 	"github.com/skyledger/skyledger/stages"
 )
 
+// Version is that of the file's format.
+const Version = 1
+
 const (
-	version     = 1
 	bufferBytes = 64 << 10
 
 	// Sums are twice as wide as a block's visibilities, so they pay from this many blocks on.
@@ -124,7 +126,7 @@ func (w *Writer) End(trailer any) error {
 	}
 	crc := newCRC()
 	crc.Write(tail.Bytes())
-	if err := binary.Write(&tail, binary.LittleEndian, footer{w.written, w.crc.Sum32(), crc.Sum32(), version, magic()}); err != nil {
+	if err := binary.Write(&tail, binary.LittleEndian, footer{w.written, w.crc.Sum32(), crc.Sum32(), Version, magic()}); err != nil {
 		return err
 	}
 	_, err := tail.WriteTo(w.file)

@@ -18,10 +18,11 @@ import (
 
 var le = binary.LittleEndian
 
+// Version covers the group /Skyledger, which holds what UVH5 has no exact place for.
+const Version = 1
+
 const (
-	// formatVersion covers the group /Skyledger, which holds what UVH5 has no exact place for.
-	formatVersion = 1
-	versionKey    = "SKYLVER" // short enough to pass into a FITS header
+	versionKey = "SKYLVER" // short enough to pass into a FITS header
 
 	maxStations    = 2048
 	maxFrequencies = 1 << 22
@@ -109,7 +110,7 @@ func layout(h uv.Header) (hdf5.Group, series, error) {
 
 		"polarization_array":   hdf5.Ints([]int{-5, -6, -7, -8}[:products], products),
 		"phase_center_catalog": hdf5.Group{"0": phaseCentre(h)},
-		"extra_keywords":       hdf5.Group{versionKey: hdf5.Int(formatVersion)},
+		"extra_keywords":       hdf5.Group{versionKey: hdf5.Int(Version)},
 
 		"ant_1_array": s.ant1, "ant_2_array": s.ant2, "uvw_array": s.uvw,
 		"time_array": s.jd, "integration_time": s.seconds, "lst_array": s.lst,

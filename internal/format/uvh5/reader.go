@@ -62,8 +62,8 @@ func (r *Reader) open(f io.ReaderAt, size int64) error {
 	if err != nil {
 		return err
 	}
-	if v := le.Uint64(b); v != formatVersion {
-		return fmt.Errorf("its format is version %d, and this program reads %d: use a newer one", v, formatVersion)
+	if v := le.Uint64(b); v != Version {
+		return fmt.Errorf("its format is version %d, and this program reads %d: use a newer one", v, Version)
 	}
 	if header == nil || r.times == nil || r.vis == nil || r.nsamples == nil {
 		return hdf5.ErrForeign
