@@ -60,6 +60,9 @@ func statusLines(s *engine.LiveStatus) []string {
 	row := func(label, format string, args ...any) {
 		lines = append(lines, fmt.Sprintf("  %-10s ", label)+fmt.Sprintf(format, args...))
 	}
+	if s.Nodes != nil {
+		nodeLines(s.Nodes, row)
+	}
 	for _, reason := range s.Reasons {
 		row("problem", "%s", reason)
 	}

@@ -19,8 +19,11 @@ import (
 	"github.com/skyledger/skyledger/internal/engine"
 )
 
+const datedLayout = "20060102T150405Z"
+
 func runCommand() *cobra.Command {
 	var f runFlags
+	var node nodeFlags
 	var dated bool
 	c := &cobra.Command{
 		Use:   "run CONFIG --out DIR",
@@ -35,6 +38,17 @@ func runCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			// A terminal that closes, or a pipe from the log that breaks, must not end the night.
+			ignored := make(chan os.Signal, 1)
+			signal.Notify(ignored, syscall.SIGHUP, syscall.SIGPIPE)
+			defer signal.Stop(ignored)
+
+			o.Log = (&console{out: c.ErrOrStderr()}).logger()
+			if o.Config.Nodes.Shares > 0 {
+				return node.observe(c, o, dated)
+			} else if node.given(c) {
+				return usagef("--node and --share are for an observation that nodes share: set nodes.shares")
+			}
 			if dated {
 				o.Out = datedFolder(o.Out, time.Now())
 			}
@@ -42,6 +56,7 @@ func runCommand() *cobra.Command {
 		},
 	}
 	f.register(c)
+	node.register(c)
 	c.Flags().Var(setting{&f.sets, "control.nats", "URL"}, "nats", "an observatory's NATS server (default an embedded one)")
 	c.Flags().Var(setting{&f.sets, "http.listen", "ADDR"}, "listen",
 		"address of the status page and metrics, or off (default "+config.DefaultListen+")")
@@ -51,7 +66,7 @@ func runCommand() *cobra.Command {
 
 // datedFolder is one that does not exist yet, even for a service that restarts within a second.
 func datedFolder(parent string, now time.Time) string {
-	stem := filepath.Join(parent, now.UTC().Format("20060102T150405Z"))
+	stem := filepath.Join(parent, now.UTC().Format(datedLayout))
 	for n, path := 2, stem; ; n, path = n+1, fmt.Sprintf("%s-%d", stem, n) {
 		if _, err := os.Lstat(path); err != nil {
 			return path
@@ -70,12 +85,6 @@ func linkLatest(dir string) error {
 
 // observe runs live and prints the report.
 func observe(c *cobra.Command, o engine.Options, dated bool) error {
-	// A terminal that closes, or a pipe from the log that breaks, must not end the night.
-	ignored := make(chan os.Signal, 1)
-	signal.Notify(ignored, syscall.SIGHUP, syscall.SIGPIPE)
-	defer signal.Stop(ignored)
-
-	o.Log = (&console{out: c.ErrOrStderr()}).logger()
 	live, err := engine.OpenLive(c.Context(), o)
 	if err != nil {
 		return err

@@ -16,6 +16,14 @@ const patience = 3 * retryInterval
 
 // Ask sends a request to the run in dir, and waits for as long as ctx allows. A refusal is an answer, not an error.
 func Ask(ctx context.Context, dir string, r Request) (Answer, error) {
+	dir, err := answering(ctx, dir)
+	if err != nil {
+		return Answer{}, err
+	}
+	return ask(ctx, dir, r)
+}
+
+func ask(ctx context.Context, dir string, r Request) (Answer, error) {
 	a, k, err := readFiles(dir)
 	if err != nil {
 		return Answer{}, err

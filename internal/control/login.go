@@ -41,6 +41,9 @@ func Check(c config.Control) error {
 	return cmp.Or(secretErr, loginErr)
 }
 
+// Secret is the one in control.secret_file, if there is such a file.
+func Secret(c config.Control) (string, error) { return siteSecret(c) }
+
 func siteSecret(c config.Control) (string, error) {
 	secret, err := readSecret("control.secret_file", c.SecretFile)
 	if err == nil && c.SecretFile != "" && len(secret) < minSecretBytes {

@@ -16,6 +16,7 @@ import (
 
 	"github.com/skyledger/skyledger/internal/config"
 	"github.com/skyledger/skyledger/internal/format"
+	"github.com/skyledger/skyledger/internal/nodes"
 )
 
 // Needs is what an observation would take. Sizes on disk leave out headers, masks, the ledger and compression.
@@ -26,6 +27,7 @@ type Needs struct {
 	Subbands int   `json:"subbands"`
 	Lanes    int   `json:"lanes"`
 	Devices  []int `json:"devices"`
+	Shares   int   `json:"shares,omitempty"` // among nodes; all else is then of the last
 
 	BlockSeconds       float64 `json:"block_s"`
 	IntegrationSeconds float64 `json:"integration_s,omitempty"`
@@ -52,11 +54,19 @@ type Needs struct {
 // nothing and writes nothing, and starts a worker only to count the cards for devices: all.
 func Check(cfg *config.Config) (*Needs, error) {
 	n := &Needs{Version: 1, Live: isLive(cfg.Stations[0].Sources[0]), Warnings: []string{}}
-	if n.Live && listensForVDIF(cfg) {
+	if n.Live && listensForVDIF(cfg) && cfg.Nodes.Shares == 0 {
 		return vdifNeeds(cfg)
 	}
 	core := zapcore.NewCore(zapcore.NewJSONEncoder(zapcore.EncoderConfig{}), zapcore.AddSync(io.Discard), zap.WarnLevel)
-	r := newPipeline(Options{Config: cfg, Log: zap.New(zapcore.RegisterHooks(core, func(e zapcore.Entry) error {
+	var lanes []int
+	if shares := cfg.Nodes.Shares; n.Live && shares > 0 {
+		all, err := planShares(cfg)
+		if err != nil {
+			return nil, err
+		}
+		n.Shares, lanes = shares, nodes.Lanes(shares-1, shares, all) // no share has more
+	}
+	r := newPipeline(Options{Config: cfg, Lanes: lanes, Log: zap.New(zapcore.RegisterHooks(core, func(e zapcore.Entry) error {
 		n.Warnings = append(n.Warnings, e.Message)
 		return nil
 	}))}, n.Live)
@@ -140,6 +150,9 @@ func (n *Needs) WriteText(w io.Writer) error {
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	row := func(name, format string, args ...any) { fmt.Fprintf(table, name+"\t"+format+"\n", args...) }
 	row("Valid for", "pipeline %s", map[bool]string{true: "run", false: "replay"}[n.Live])
+	if n.Shares > 0 {
+		row("Nodes", "%d shares; the figures below are for the last", n.Shares)
+	}
 	row("Array", "stations %d, subbands %d, lanes %d", n.Stations, n.Subbands, n.Lanes)
 	row("Blocks", "%.6g s; the ring holds %.3g s", n.BlockSeconds, n.BufferSeconds)
 	if n.IntegrationSeconds > 0 {

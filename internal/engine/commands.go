@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"go.uber.org/zap"
@@ -22,25 +21,30 @@ type LiveStatus struct {
 	steering.State
 	Folder string     `json:"folder"`
 	StopAt *time.Time `json:"stop_at,omitzero"`
+
+	Nodes *NodesStatus `json:"nodes,omitempty"`
 }
 
 // handle answers an operator.
-func (l *Live) handle(_ context.Context, r control.Request) (control.Reply, error) {
+func (l *Live) handle(ctx context.Context, r control.Request) (control.Reply, error) {
 	if <-l.ready; l.stage == nil {
 		return control.Reply{}, errors.New("the run could not start")
+	}
+	if l.shift != nil && r.Command != "status" {
+		return l.shift.relay(ctx, l, r)
 	}
 	switch r.Command {
 	case "status":
 		folder, _ := filepath.Abs(l.options.Out)
-		status, err := json.Marshal(LiveStatus{l.ledger.monitor.Status(), l.steering.State(), folder, l.stopAt.Load()})
+		status, err := json.Marshal(LiveStatus{l.ledger.monitor.Status(), l.steering.State(), folder, l.stopAt.Load(),
+			l.shift.status(ctx)})
 		return control.Reply{Status: status}, err
 	case "stop":
 		return l.stop(r.At)
 	case "dump":
 		return l.dump(r.Seconds)
 	}
-	change := steering.Change{Command: r.Command, At: r.At, Pointing: r.Pointing, RA: r.RA, Dec: r.Dec,
-		Azimuth: r.Azimuth, Elevation: r.Elevation, Stations: r.Stations, Gains: r.Gains}
+	change := changeOf(r)
 	l.asking.Lock()
 	defer l.asking.Unlock()
 	reply, err := l.submit(change)
@@ -55,9 +59,9 @@ func (l *Live) submit(change steering.Change) (control.Reply, error) {
 	if err != nil {
 		return control.Reply{}, err
 	}
-	message := strings.Join(append([]string{result.Message}, result.Warnings...), "; warning: ")
-	l.note(zap.InfoLevel, change.Command, message)
-	return control.Reply{Effective: result.Time, Block: result.Block, Message: message}, nil
+	reply := replyOf(result)
+	l.note(zap.InfoLevel, change.Command, reply.Message)
+	return reply, nil
 }
 
 // stop replaces any earlier time to stop.

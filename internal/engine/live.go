@@ -32,6 +32,7 @@ type Live struct {
 	capture *ingest.Live
 	stage   *output.Stage
 	service *control.Service
+	shift   *shift // nil unless nodes share the observation
 
 	ready   chan struct{} // closed once all of the above are set; whatever serves a client waits for it
 	stopAt  atomic.Pointer[time.Time]
@@ -224,7 +225,8 @@ func (l *Live) watch(ctx context.Context) (adopted *config.Config) {
 			begun = true
 			l.begin()
 		}
-		if at := l.stopAt.Load(); at != nil && !now.Before(*at) {
+		// Among nodes, ingest ends on the agreed sample, and a stop here would take what has arrived beyond it.
+		if at := l.stopAt.Load(); at != nil && !now.Before(*at) && (l.shift == nil || !begun || at.IsZero()) {
 			return nil
 		}
 		if !begun {

@@ -24,6 +24,9 @@ type clock struct {
 
 	running, begunAt, polled time.Duration
 	lenient                  time.Duration // no deadline passes before this
+
+	shared  *Sharing // or nil
+	planned int64    // the length, unless a shared observation is stopped
 }
 
 // sighting is one source's stray track.
@@ -41,6 +44,7 @@ func (l *Live) overdue() int64 { return l.offset + l.samples(l.drained-l.options
 
 // keepTime sets the clock by the median of the sources that keep time, and weighs those that do not.
 func (l *Live) keepTime() {
+	l.followEnd()
 	now, patience := l.now(), l.options.patience()
 	if now-l.polled > l.options.latency() { // senders on this machine may have been held up as well
 		l.lenient = now + l.options.latency()/2
@@ -171,11 +175,20 @@ func (l *Live) adopt(group []sighting) {
 	forwards := l.begun && (offset > l.offset || l.next == 0 && !l.options.Start.IsZero())
 	switch {
 	case !l.begun:
-		l.begin(first)
+		origin, known := l.agreed(first)
+		if !known {
+			return
+		}
+		l.begin(origin)
+		l.succeed(first)
+		l.followEnd()
 	case forwards:
 		l.sealOld(offset, first)
 		l.report(eventClockJump, -1, "the stations' clocks jump from about %s to %s, and are followed",
 			stamp(rate, due), stamp(rate, first))
+	case l.shared != nil:
+		l.sealOld(offset, math.MaxInt64)
+		l.holdOrigin(offset, due, first)
 	default:
 		l.sealOld(offset, math.MaxInt64)
 		l.finishIntegration()
