@@ -153,6 +153,10 @@ func (n *Needs) WriteText(w io.Writer) error {
 	if n.Shares > 0 {
 		row("Nodes", "%d shares; the figures below are for the last", n.Shares)
 	}
+	if n.Lanes == 0 { // see vdifNeeds
+		row("Warning", "%s", n.Warnings[0])
+		return table.Flush()
+	}
 	row("Array", "stations %d, subbands %d, lanes %d", n.Stations, n.Subbands, n.Lanes)
 	row("Blocks", "%.6g s; the ring holds %.3g s", n.BlockSeconds, n.BufferSeconds)
 	if n.IntegrationSeconds > 0 {

@@ -3,6 +3,7 @@ package ingest
 import (
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"go.uber.org/zap"
@@ -146,7 +147,7 @@ func (l *Live) reviewSilence(sources []SourceStats) {
 	for station, was := range l.watch.silent {
 		var silent []string
 		for _, s := range sources[station*lanes:][:lanes] {
-			if s.Silent {
+			if s.Silent && !slices.Contains(silent, s.URL) { // lanes of VDIF share ports
 				silent = append(silent, s.URL)
 			}
 		}

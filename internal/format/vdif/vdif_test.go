@@ -259,6 +259,29 @@ func TestRefusalsNameTheirCause(t *testing.T) {
 	}
 }
 
+// receive takes some bytes as the datagrams of a live source.
+func receive(t *testing.T, data []byte, hz uint32) {
+	var s Sniffer
+	for datagram := range slices.Chunk(data, plainBytes) {
+		if s.Add(datagram) && !Claims(datagram) {
+			t.Fatal("a frame is not claimed")
+		}
+	}
+	if s.Frames() == 0 {
+		return
+	}
+	d, err := s.Decoder(format.Settings{SampleRateHz: float64(hz)}, hz%3 == 0)
+	if err != nil {
+		return
+	}
+	for datagram := range slices.Chunk(data, plainBytes) {
+		frames, _ := d.Datagram(nil, datagram)
+		if slices.ContainsFunc(frames, func(f format.Frame) bool { return f.Thread < 0 || f.Thread >= len(d.Describe().Threads) }) {
+			t.Fatalf("frames of %+v", frames)
+		}
+	}
+}
+
 func FuzzOpen(f *testing.F) {
 	for _, change := range []func(*Header){
 		func(*Header) {},
@@ -277,7 +300,7 @@ func FuzzOpen(f *testing.F) {
 		f.Add(data, uint32(0))
 	}
 	f.Fuzz(func(t *testing.T, data []byte, hz uint32) {
-		Frame(data)
+		receive(t, data, hz)
 		w := format.NewWindow(bytes.NewReader(data))
 		r, err := Open(w, format.Settings{SampleRateHz: float64(hz)})
 		if errors.Is(err, format.ErrUnrecognised) && w.Offset() != 0 {
