@@ -175,3 +175,27 @@ PIC.Core.RS106HBA.RSP.sources = [file:%[1]s/RS106HBA.raw]
 		}
 	}
 }
+
+func TestSeekingToAStartGivesWhatReadingUpToItGives(t *testing.T) {
+	dada := formattest.DADA{Bits: 8, Parts: 2, Pols: 2, Channels: 1, Order: "TPF", Run: 1}
+	guppi := formattest.GUPPI{Bits: 8, Antennas: 1, Channels: 1, Pols: 2, Times: 1024, Cards: []string{"TBIN=1e-3"}}
+	var blocks, frames []byte
+	for n := range 150 {
+		blocks = append(blocks, guppi.Block(n)...)
+		frames = append(append(frames, formattest.Mark5B(16, 2, 0, 58850, 11045+n, 0)[:16]...), blocks[max(0, len(blocks)-10000):]...)
+		frames = append(frames, make([]byte, 10016*(n+1)-len(frames))...)
+	}
+	for input, data := range map[string][]byte{
+		"{format: dada}":  dada.File(0, 150000, 4096, "TSAMP 1000", "FILE_SIZE 600000"),
+		"{format: guppi}": blocks,
+		"{bits: 2, channels: 16, sample_rate_hz: 2500, date: 2020-01-01}": frames,
+	} {
+		flags := []string{"--set", "input=" + input, "--set", "start=2020-01-02 03:06:25", "--duration", "2", "--channels", "4",
+			"--set", "input.max_gap=1h"}
+		sought := visibilityRows(t, replayed(t, append(flags, fileOf(t, "a", data))...))
+		read := visibilityRows(t, replayed(t, append(flags, fileOf(t, "a.zst", zstdOf(t, data)))...))
+		if len(read) == 0 || slices.Max(read[0].Weight) != 1 || fmt.Sprint(sought) != fmt.Sprint(read) {
+			t.Errorf("%s:\n%v\nwant %v", input, sought, read)
+		}
+	}
+}

@@ -3,6 +3,7 @@ package recording_test
 import (
 	"cmp"
 	"encoding/json"
+	"io"
 	"math"
 	"os"
 	"strings"
@@ -107,4 +108,17 @@ func TestPowersAndLevelsAreThoseOfTheSamplesThatAreThere(t *testing.T) {
 			}
 		}
 	}
+}
+
+func FuzzInspect(f *testing.F) {
+	f.Add(formattest.DADA{Bits: 8, Parts: 2, Pols: 2, Channels: 3, Order: "TPF", Run: 1}.File(0, 30, 256, "ENCODING OFFSETBINARY"))
+	f.Add(formattest.GUPPI{Bits: 2, Antennas: 2, Channels: 1, Pols: 1, Times: 32, Overlap: 16}.Blocks(0, 2))
+	f.Add(formattest.Capture{}.File(formattest.Packet{Payload: packets(0, 1)}, formattest.Packet{Payload: packets(2, 3)}))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		if s, err := inspectWith(t, save(t, data), ""); err == nil {
+			if _, err := json.Marshal(s); cmp.Or(err, s.WriteText(io.Discard)) != nil || len(s.MeanPower) != s.Streams {
+				t.Errorf("%v: %+v", err, s)
+			}
+		}
+	})
 }

@@ -21,7 +21,7 @@ type reader struct {
 	shift       int64 // from a count of samples in the observation to an index
 
 	next         int64 // the index of the samples at the window
-	skip         int   // bytes before them, of a time step that began in the file before
+	skip         int   // bytes before them, of a run that began in the file before
 	data, stated int64 // offsets of the first sample, and of the file's end by FILE_SIZE
 	padded       []byte
 	err          error
@@ -61,11 +61,11 @@ func Open(w *format.Window, s format.Settings) (format.Recording, error) {
 	return r, nil
 }
 
-// begin consumes a header, and finds the first whole time step after it.
+// begin consumes a header, and finds the first whole run after it.
 func (r *reader) begin(h *header) {
-	step, bit := r.layout.stepBits(), 8*h.offset()
+	step, bit := r.layout.run*r.layout.stepBits(), 8*h.offset()
 	count := (bit + step - 1) / step
-	r.next, r.skip = int64(count)+r.shift, (count*step-bit)/8
+	r.next, r.skip = int64(count*r.layout.run)+r.shift, (count*step-bit)/8
 	if (count*step-bit)%8 != 0 {
 		h.Fail("has an OBS_OFFSET in the middle of a time step")
 	}

@@ -82,6 +82,8 @@ func TestGapsAndCutsCostOnlyTheirSamples(t *testing.T) {
 	if r.Check(t, formattest.Signed, 0, [2]int{0, 512}); r.Damaged != 256 {
 		t.Errorf("%d samples are damaged", r.Damaged)
 	}
+	late = slices.Delete(heaps.File(0, 768, 4096, "INSTRUMENT MKBF", "OBS_OFFSET 1024"), 4096, 4096+1024)
+	formattest.Read(t, Open, late, none).Check(t, formattest.Signed, 0, [2]int{256, 768})
 }
 
 func TestStartsRatesAndFrequencies(t *testing.T) {
