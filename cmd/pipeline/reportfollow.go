@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -30,7 +31,7 @@ func followRun(ctx context.Context, dir string, filter report.Filter, news io.Wr
 		switch {
 		case err != nil:
 			return err
-		case progress.Closed:
+		case progress.Closed && !held(dir): // a shared replay has closed ledgers while it still goes
 			if !first {
 				fmt.Fprintln(news)
 			}
@@ -46,20 +47,26 @@ func followRun(ctx context.Context, dir string, filter report.Filter, news io.Wr
 		select {
 		case <-ctx.Done():
 			return nil
-		case <-time.After(max(followEvery, min(10*time.Since(began), silenceLimit))): // it may share a host with the run
+		case <-time.After(max(followEvery, min(4*time.Since(began), time.Minute))): // it may share a host with the run
 		}
 	}
 }
 
-// abandoned tries the lock that a run keeps on its folder. Without a run's log, there may never have been one.
+// abandoned wants a run's log, as a ledger that another program writes has no lock to tell by.
 func abandoned(dir string) bool {
-	if _, err := os.Stat(filepath.Join(dir, "pipeline.log")); err != nil {
-		return filepath.Base(dir) == "ledger" && abandoned(filepath.Dir(filepath.Clean(dir)))
+	if filepath.Base(dir) == "ledger" {
+		dir = filepath.Join(dir, "..")
 	}
+	_, err := os.Stat(filepath.Join(dir, "pipeline.log"))
+	return err == nil && !held(dir)
+}
+
+// held tries the lock that a run keeps on its folder.
+func held(dir string) bool {
 	folder, err := os.Open(dir)
 	if err != nil {
 		return false
 	}
 	defer folder.Close()
-	return unix.Flock(int(folder.Fd()), unix.LOCK_SH|unix.LOCK_NB) == nil
+	return errors.Is(unix.Flock(int(folder.Fd()), unix.LOCK_SH|unix.LOCK_NB), unix.EWOULDBLOCK)
 }

@@ -3,6 +3,8 @@ package report
 import (
 	"fmt"
 	"io"
+	"os"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -12,7 +14,7 @@ import (
 // Follower tells a run's incidents as its ledger grows. It is for one goroutine.
 type Follower struct {
 	survey *survey
-	ledger *flagging.Follower // nil until the folder is known to hold one
+	ledger *flagging.Follower
 	told   []told
 	status int64 // the sample at the last line of status
 }
@@ -26,6 +28,7 @@ type told struct {
 const (
 	settleSteps = 4 // time steps that show what an incident is, and that it has ended
 	statusEvery = time.Minute
+	partsFolder = "parts"
 )
 
 // Follow starts at the beginning of a run, whose folder need not exist yet.
@@ -42,30 +45,45 @@ type Progress struct {
 
 // Update reads what is new, and writes the incidents that began or ended, and the share lost after each minute of data.
 func (f *Follower) Update(w io.Writer) (p Progress, err error) {
+	read := f.readOn
+	if _, err := os.Stat(filepath.Join(f.survey.folder, partsFolder)); err == nil {
+		read = f.readAgain
+	}
+	if p.Grew, err = read(); err != nil {
+		return p, err
+	}
 	s := f.survey
-	if s.lanes == nil {
-		f.ledger = flagging.Follow(ledgerOf(s.folder))
-	}
-	for {
-		record, ok, err := f.ledger.Next()
-		if err != nil {
-			return p, err
-		} else if !ok {
-			break
-		}
-		s.add(flagging.Skimmed{Record: record})
-		p.Grew = true
-	}
 	if s.err != nil {
 		return p, fmt.Errorf("%s: %w", s.folder, s.err)
 	}
-	if p.Begun, p.Closed = s.lanes != nil, s.closing != nil; !p.Grew || p.Closed || s.covered.length() == 0 {
+	if p.Begun, p.Closed = s.lanes != nil, s.closing != nil; !p.Grew || p.Closed && f.status == 0 || s.covered.length() == 0 {
 		return p, nil
 	}
 	var text page
 	f.tell(&text, s.report())
 	_, err = io.WriteString(w, text.String())
 	return p, err
+}
+
+func (f *Follower) readOn() (grew bool, err error) {
+	if f.survey.lanes == nil || f.ledger == nil { // until the run begins, its ledger's place is not known
+		f.survey, f.ledger = newSurvey(f.survey.folder, f.survey.filter), flagging.Follow(ledgerOf(f.survey.folder))
+	}
+	for ; ; grew = true {
+		record, ok, err := f.ledger.Next()
+		if err != nil || !ok {
+			return grew, err
+		}
+		f.survey.add(flagging.Skimmed{Record: record})
+	}
+}
+
+// readAgain is for the ledgers of several nodes, where a later record may replace an earlier one.
+func (f *Follower) readAgain() (grew bool, err error) {
+	before := f.survey
+	f.survey = newSurvey(before.folder, before.filter)
+	_, err = flagging.Skim(before.folder, f.survey.add)
+	return f.survey.blocks != before.blocks, err
 }
 
 func (f *Follower) tell(p *page, r *Report) {

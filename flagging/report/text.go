@@ -35,6 +35,8 @@ func (r *Report) ending() string {
 		return "incomplete. It was ended early: " + r.Reason
 	case r.State == Finished:
 		return "incomplete. It finished, but part of its ledger is damaged or absent."
+	case slices.ContainsFunc(r.Damage, func(d flagging.Damage) bool { return !d.Torn }):
+		return "incomplete. Its ledger is damaged, and shows no closing record: it may be going still, or have been killed."
 	}
 	return "incomplete. Its ledger has no closing record: it is still going, or it was killed."
 }
@@ -153,8 +155,12 @@ func (r *Report) events(p *page) {
 
 func (r *Report) subject(e flagging.Event) string {
 	what := e.Kind
-	if e.Station >= 0 && e.Station < len(r.names) {
+	switch {
+	case e.Station < 0:
+	case e.Station < len(r.names):
 		what += ", station " + r.names[e.Station]
+	case e.Station < len(r.Stations) && len(r.Filter.Stations) == 0: // a report that Load did not make
+		what += ", station " + r.Stations[e.Station].Name
 	}
 	if e.Lane >= 0 {
 		what += fmt.Sprintf(", lane %d", e.Lane)

@@ -63,9 +63,12 @@ func (r *Report) judge() (v Verdict) {
 	default:
 		v.Grade, v.Text = Clean, "Clean: "
 	}
-	if t.flagged == 0 {
+	switch t.flagged {
+	case 0:
 		v.Text += "no sample was lost"
-	} else {
+	case float64(r.FalseAlarms):
+		v.Text += t.share() + " of the samples were lost, all to false alarms of interference"
+	default:
 		v.Text += t.share() + " of the samples were lost"
 	}
 	if output != "" {
