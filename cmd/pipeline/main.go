@@ -42,7 +42,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	}
 	root.AddCommand(demoCommand(), replayCommand(), runCommand(), checkCommand(), simulateCommand(),
 		reportCommand(), exportCommand(), inspectCommand(), sendCommand(), benchCommand(), doctorCommand(),
-		ctlCommand())
+		ctlCommand(), workerCommand())
 	root.SetArgs(args)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
@@ -74,7 +74,8 @@ func exitCode(err error, stderr io.Writer) int {
 		return 0
 	}
 	fmt.Fprintln(stderr, "pipeline:", err)
-	if errors.As(err, new(usageError)) || errors.As(err, new(*config.Error)) || errors.Is(err, engine.ErrHoldsRun) {
+	if errors.As(err, new(usageError)) || errors.As(err, new(*config.Error)) || errors.Is(err, engine.ErrHoldsRun) ||
+		errors.Is(err, engine.ErrCannotResume) {
 		return exitUsage
 	}
 	return exitFailed

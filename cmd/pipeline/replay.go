@@ -17,6 +17,7 @@ import (
 
 func replayCommand() *cobra.Command {
 	var f runFlags
+	var j jobFlags
 	c := &cobra.Command{
 		Use:   "replay CONFIG|FILE... --out DIR",
 		Short: "Process recordings",
@@ -27,9 +28,15 @@ func replayCommand() *cobra.Command {
 		Args: cobra.MinimumNArgs(1),
 		RunE: func(c *cobra.Command, paths []string) error {
 			if slices.ContainsFunc(paths, bundle.Is) {
+				if j.resume || j.distribute {
+					return usagef("a bundle is one block: replay it without --resume and --distribute")
+				}
 				return replayBundle(c, paths, f.sets, f.options)
 			}
 			o, err := f.load(func() (*config.Config, error) { return f.sets.load(paths) })
+			if err == nil {
+				err = j.apply(c, &o)
+			}
 			if err != nil {
 				return err
 			}
@@ -37,6 +44,7 @@ func replayCommand() *cobra.Command {
 		},
 	}
 	f.register(c)
+	j.register(c, &f.sets)
 	return c
 }
 
@@ -45,25 +53,36 @@ func replay(c *cobra.Command, o engine.Options) error {
 	console := &console{out: c.ErrOrStderr()}
 	o.Log = console.logger()
 	r, err := engine.OpenReplay(c.Context(), o)
+	if errors.Is(err, engine.ErrFinished) {
+		o.Log.Info(err.Error())
+		return conclude(c, o.Out, nil, "")
+	}
 	if err != nil {
 		return err
 	}
-	info, began := r.Status().Info, time.Now()
+	means, began := "by workers", time.Now()
+	if o.Distribute == nil {
+		info := r.Status().Info
+		means = fmt.Sprintf("with the %s backend (%s)", info.Backend, info.Device)
+	}
 	stop := console.showProgress(r.Progress)
-	runErr := r.Run(c.Context())
+	err = r.Run(c.Context())
 	stop()
-	elapsed := time.Since(began)
+	read, _ := r.Progress()
+	return conclude(c, o.Out, err, fmt.Sprintf("\nReplayed %.1f MB in %.2f s %s into %s\n",
+		float64(read)/1e6, time.Since(began).Seconds(), means, o.Out))
+}
 
-	summary, err := report.Load(o.Out)
+// conclude prints a replay's report, and then its last words unless it failed.
+func conclude(c *cobra.Command, out string, runErr error, words string) error {
+	summary, err := report.Load(out)
 	if err == nil {
 		err = summary.WriteText(c.OutOrStdout())
 	}
 	if err := cmp.Or(runErr, err); err != nil {
 		return err
 	}
-	read, _ := r.Progress()
-	fmt.Fprintf(c.OutOrStdout(), "\nReplayed %.1f MB in %.2f s with the %s backend (%s) into %s\n",
-		float64(read)/1e6, elapsed.Seconds(), info.Backend, info.Device, o.Out)
+	fmt.Fprint(c.OutOrStdout(), words)
 	if !anyGood(summary.Products) {
 		return errors.New("nothing good came out: no spectrum was whole and processed. If the report shows good " +
 			"samples, no run of them is as long as channels x taps")

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"regexp"
 	"sync"
 	"time"
 
@@ -32,9 +33,10 @@ type Queue struct {
 	news, changed chan struct{}
 	stop          func()
 
-	mutex  sync.Mutex
-	wanted []Task
-	roll   roll
+	mutex     sync.Mutex
+	wanted    []Task // nil until the first are named
+	withdrawn []string
+	roll      roll
 
 	// These belong to the goroutine that tends the broker.
 	bucket jetstream.KeyValue // nil until the broker is set up, and after any trouble
@@ -75,7 +77,7 @@ func OpenQueue(ctx context.Context, broker *control.Broker, job Job, log *zap.Lo
 func (q *Queue) Want(tasks []Task) {
 	q.mutex.Lock()
 	defer q.mutex.Unlock()
-	q.wanted = tasks
+	q.wanted = append([]Task{}, tasks...)
 	q.roll.keep(tasks)
 	nudge(q.changed)
 }
@@ -104,7 +106,10 @@ func (q *Queue) hear(m *nats.Msg) {
 	}
 	q.mutex.Lock()
 	defer q.mutex.Unlock()
-	q.roll.hear(r)
+	if q.roll.hear(r); r.Kind == failed && q.wanted != nil && q.roll.tasks[r.Task] == nil && validTask.MatchString(r.Task) {
+		q.withdrawn = append(q.withdrawn, r.Task)
+		nudge(q.changed)
+	}
 	nudge(q.news)
 }
 
@@ -163,9 +168,9 @@ func (q *Queue) tend(ctx context.Context) (err error) {
 		return err
 	}
 	q.mutex.Lock()
-	defer q.mutex.Unlock()
 	q.queued = queued
 	q.roll.call(present)
+	q.mutex.Unlock()
 	if fresh {
 		return q.broker.Publish(wakeSubject, nil)
 	}
@@ -235,10 +240,18 @@ func tooFewServers(err error) bool {
 	return hasCode(err, codeNoPeers) || hasCode(err, codeNotClustered)
 }
 
+// publish queues what is wanted. It takes out failing tasks that are not, which would come round for ever.
 func (q *Queue) publish(ctx context.Context) error {
 	q.mutex.Lock()
-	wanted := q.wanted
+	wanted, withdrawn := q.wanted, q.withdrawn
+	q.withdrawn = nil
 	q.mutex.Unlock()
+	for _, name := range withdrawn {
+		asking, cancel := context.WithTimeout(ctx, requestLimit)
+		purge(asking, q.js, taskStream, taskSubject+q.job.ID+"."+name)
+		cancel()
+		delete(q.queued, name)
+	}
 	for _, t := range wanted {
 		if q.queued[t.Name()] || q.bucket == nil {
 			continue
@@ -267,3 +280,6 @@ func (q *Queue) Close(ctx context.Context) {
 	purge(ctx, q.js, taskStream, taskSubject+q.job.ID+".*")
 	q.broker.Close()
 }
+
+// validTask keeps wildcards out of a subject.
+var validTask = regexp.MustCompile(`^[-a-z0-9]+$`)

@@ -80,12 +80,13 @@ func (w *worker) do(ctx context.Context, e *engagement, message jetstream.Msg) {
 		return
 	}
 	w.report(e, report{Kind: taken, Task: t.Name()})
+	_ = w.broker.FlushTimeout(requestLimit) // in case the task kills this process
 	stop := w.hold(ctx, e, message)
 	began := time.Now()
 	err := e.runner.Run(ctx, t)
 	switch stop(); {
 	case err == nil:
-		e.failures, _ = 0, message.Ack()
+		_ = message.Ack()
 		w.report(e, report{Kind: done, Task: t.Name()})
 		w.Log.Info(fmt.Sprintf("task %s is done, in %.2f s", t.Name(), time.Since(began).Seconds()))
 	case ctx.Err() != nil:
@@ -95,6 +96,9 @@ func (w *worker) do(ctx context.Context, e *engagement, message jetstream.Msg) {
 		w.report(e, report{Kind: failed, Task: t.Name(), Message: fmt.Sprintf("%.2000s", err)})
 		_ = message.Nak()
 		w.Log.Warn(fmt.Sprintf("task %s failed: %v", t.Name(), err))
+		if e.failed != t {
+			e.failed, e.failures = t, 0
+		}
 		pause(ctx, min(firstRest<<min(e.failures, 16), longestRest), nil)
 		e.failures++
 	}

@@ -50,7 +50,8 @@ type engagement struct {
 	refusal  string
 	opened   time.Time
 	consumer jetstream.Consumer
-	failures int // in a row
+	failed   Task // the latest that did,
+	failures int  // so often in a row
 }
 
 type worker struct {

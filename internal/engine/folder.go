@@ -29,11 +29,15 @@ const (
 )
 
 // runFile matches the files that a run writes, by their paths within its folder.
-var runFile = regexp.MustCompile(`^(config\.resolved\.yaml|pipeline\.log|part\.json|control\.(json|key)|geometry\.json(\.tmp)?|` +
+var runFile = regexp.MustCompile(`^(config\.resolved\.yaml|pipeline\.log|part\.json|replay-inputs\.json(\.tmp)?|` +
+	`control\.(json|key)|geometry\.json(\.tmp)?|` +
 	`visibilities(-[0-9]+)?\.arrows|visibilities(-[^/]+|\.[0-9]{4,})?\.uvh5(\.partial)?|` +
 	`beams/(.+\.(fil|dada|arrows|mask\.csv|scale\.csv(\.tmp)?)|\.warm-[0-9]+)|` +
 	`changes\.jsonl|(raw(/jump[0-9]+)?|dumps/[0-9]+)/(replay\.yaml(\.tmp)?|station[0-9]{3,}-lane[0-9]+\.raw\.zst)|` +
 	`bundles/block-[0-9]+\.bundle(\.partial)?|ledger/[0-9]{6,}\.arrows)$`)
+
+// productFile matches those of a run's files that hold its products.
+var productFile = regexp.MustCompile(`^(visibilities|geometry|beams/)`)
 
 // ErrHoldsRun is wrapped by the refusal to write over an earlier run, or over files named like a run's.
 var ErrHoldsRun = errors.New("already holds a run")
@@ -63,6 +67,9 @@ func earlierRun(dir string, overwrite bool) (paths []string, err error) {
 		return nil, fmt.Errorf("%q %w, or other files with a run's names: %q is in the way. Without a ledger of "+
 			"Skyledger's there, even --overwrite deletes nothing: choose another folder, or move such files away",
 			dir, ErrHoldsRun, first)
+	case len(paths) > 0 && !overwrite && exists(filepath.Join(dir, jobFile)):
+		return nil, fmt.Errorf("%q %w, which has not finished: add --resume or --overwrite, or choose another folder", dir,
+			ErrHoldsRun)
 	case len(paths) > 0 && !overwrite:
 		return nil, fmt.Errorf("%q %w (%q): choose another folder, or add --overwrite", dir, ErrHoldsRun, first)
 	}
@@ -97,8 +104,8 @@ func hasLedger(dir string) bool {
 	return false
 }
 
-// claim makes a folder ready for a run, and locks it against others until the file is closed.
-func claim(dir string, overwrite bool) (*os.File, error) {
+// lockFolder makes a folder, and locks it against other runs until the file is closed.
+func lockFolder(dir string) (*os.File, error) {
 	if err := os.MkdirAll(dir, 0o777); err != nil {
 		return nil, fmt.Errorf("cannot make the output folder: %w", err)
 	}
@@ -111,7 +118,19 @@ func claim(dir string, overwrite bool) (*os.File, error) {
 		_ = lock.Close()
 		return nil, fmt.Errorf("%q %w that is still going: choose another folder", dir, ErrHoldsRun)
 	}
+	return lock, nil
+}
+
+// claim locks a folder, and makes it ready for a run.
+func claim(dir string, overwrite bool) (*os.File, error) {
+	lock, err := lockFolder(dir)
+	if err != nil {
+		return nil, err
+	}
 	paths, err := earlierRun(dir, overwrite)
+	if err == nil {
+		err = os.RemoveAll(filepath.Join(dir, resumeFolder))
+	}
 	for i := 0; i < len(paths) && err == nil; i++ {
 		err = os.Remove(paths[i])
 	}
@@ -125,4 +144,20 @@ func claim(dir string, overwrite bool) (*os.File, error) {
 		}
 	}
 	return lock, nil
+}
+
+// discard closes a run that could not start and removes its files, so that the same command can be tried again.
+func (r *pipeline) discard() {
+	r.close()
+	if r.ledger.file == nil { // the folder never became ours
+		return
+	}
+	_ = os.RemoveAll(filepath.Join(r.options.Out, resumeFolder))
+	paths, _ := earlierRun(r.options.Out, true)
+	for _, path := range paths {
+		_ = os.Remove(path)
+	}
+	for _, folder := range []string{rawFolder, beamFolder, ledgerFolder} {
+		_ = unix.Rmdir(filepath.Join(r.options.Out, folder)) // only if it is empty
+	}
 }

@@ -159,21 +159,6 @@ func (l *Live) listen(ctx context.Context) error {
 	return err
 }
 
-// discard closes a run that could not start and removes its files, so that the same command can be tried again.
-func (l *Live) discard() {
-	l.close()
-	if l.ledger.file == nil { // the folder never became ours
-		return
-	}
-	paths, _ := earlierRun(l.options.Out, true)
-	for _, path := range paths {
-		_ = os.Remove(path)
-	}
-	for _, folder := range []string{rawFolder, beamFolder, ledgerFolder} {
-		_ = unix.Rmdir(filepath.Join(l.options.Out, folder)) // only if it is empty
-	}
-}
-
 // Run observes until the duration is over, a stop is asked for or ctx ends. Each is a complete run.
 func (l *Live) Run(ctx context.Context) error {
 	adopted, err := l.observe(ctx)

@@ -32,10 +32,10 @@ func (l *lateFile) Write(line []byte) (int, error) {
 	return len(line), nil
 }
 
-func (l *lateFile) create(path string) error {
+func (l *lateFile) open(path string, flag int) error {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
-	file, err := os.Create(path)
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|flag, 0o666) //nolint:gosec // the umask decides
 	if err != nil {
 		return err
 	}

@@ -35,11 +35,13 @@ const standbyPatience = 5 * time.Second
 
 // Options describe a run.
 type Options struct {
-	Config    *config.Config
-	Out       string // the output folder
-	Overwrite bool
-	Drills    map[int64][]kernels.Drill // by block number
-	Log       *zap.Logger               // may be nil
+	Config     *config.Config
+	Out        string // the output folder
+	Overwrite  bool
+	Resume     bool                      // finish the replay that the folder holds
+	Distribute *Distribution             // nil: a local replay
+	Drills     map[int64][]kernels.Drill // by block number
+	Log        *zap.Logger               // may be nil
 
 	Memory int64 // bytes that the run may take; 0 is all that are available
 	Lanes  []int // the only ones to process, into a PartFolder; nil is all
@@ -80,6 +82,8 @@ type pipeline struct {
 	gpu     *gpu.Stage
 	output  output.Options
 	ledger  ledger
+
+	sieve func(flagging.Event) bool // unless nil, says which events go in the ledger
 
 	closers []func() // called last first
 }
@@ -148,6 +152,10 @@ func (r *pipeline) allocate() (*shm.Arena, error) {
 	if err := r.plan(); err != nil {
 		return nil, err
 	}
+	return r.mapMemory()
+}
+
+func (r *pipeline) mapMemory() (*shm.Arena, error) {
 	o, b := r.observation, r.budget
 	r.log.Info(fmt.Sprintf("stations %d, subbands %d, lanes %d, channels %d, blocks of %v; memory %v",
 		len(o.Stations), len(o.Subbands), len(o.Lanes), r.options.Config.Channels, blockLength(o), b))
@@ -204,29 +212,20 @@ func (r *pipeline) startWorker(ctx context.Context, arena *shm.Arena) (err error
 
 // openFolder claims the folder and opens its files. Any further steps come just before the sinks.
 func (r *pipeline) openFolder(further ...func() error) error {
-	dir, o := r.options.Out, r.observation
+	dir := r.options.Out
 	lock, err := claim(dir, r.options.Overwrite)
 	if err != nil {
 		return err
 	}
 	r.closers = append(r.closers, func() { _, _ = lock.Close(), r.logFile.file.Close() })
-	create := flagging.Create
-	if r.live {
-		create = flagging.CreateLive
-	}
-	whole := o
 	if s := r.ledger.share; s != nil {
-		whole = s.whole
 		further = append(further, func() error { return writeFile(filepath.Join(dir, partFile), s.describe) })
 	}
-	r.ledger.file, err = create(filepath.Join(dir, ledgerFolder), flagging.Run{Name: o.Name,
-		Stations: o.Stations, Lanes: whole.Lanes, RateSamples: o.Rate.Samples, RateSeconds: o.Rate.Seconds,
-		FrequenciesHz: knownCentresHz(whole), FalseAlarmRate: r.falseAlarmRate(), RFICellSamples: r.cellSamples()})
-	if err != nil {
+	if err := r.createLedger(); err != nil {
 		return err
 	}
-	r.output = output.Options{Observation: o, Ledger: &r.ledger, Live: r.live, Borrow: r.mayBorrow(), Log: r.log}
-	err = errors.Join(r.logFile.create(filepath.Join(dir, logFile)),
+	r.output = r.outputOptions()
+	err = errors.Join(r.logFile.open(filepath.Join(dir, logFile), os.O_TRUNC),
 		writeFile(filepath.Join(dir, configFile), r.options.Config.WriteYAML))
 	for _, step := range further {
 		if err == nil {
@@ -234,12 +233,32 @@ func (r *pipeline) openFolder(further ...func() error) error {
 		}
 	}
 	if err == nil {
-		err = openSinks(r.options.Config, dir, r.ledger.share.scans(r.steering.Array), &r.output)
+		err = openSinks(r.options.Config, dir, r.ledger.share.scans(r.steering.Array), &r.output, false)
 	}
 	if err != nil {
 		_ = r.ledger.file.Close(err) // the first error is the cause
 	}
 	return err
+}
+
+func (r *pipeline) createLedger() (err error) {
+	dir, o := r.options.Out, r.observation
+	create, whole := flagging.Create, o
+	if r.live {
+		create = flagging.CreateLive
+	}
+	if s := r.ledger.share; s != nil {
+		whole = s.whole
+	}
+	r.ledger.file, err = create(filepath.Join(dir, ledgerFolder), flagging.Run{Name: o.Name,
+		Stations: o.Stations, Lanes: whole.Lanes, RateSamples: o.Rate.Samples, RateSeconds: o.Rate.Seconds,
+		FrequenciesHz: knownCentresHz(whole), FalseAlarmRate: r.falseAlarmRate(), RFICellSamples: r.cellSamples()})
+	return err
+}
+
+func (r *pipeline) outputOptions() output.Options {
+	return output.Options{Observation: r.observation, Ledger: &r.ledger, Live: r.live, Log: r.log,
+		Borrow: r.options.Distribute == nil && r.mayBorrow()}
 }
 
 func writeFile(path string, write func(io.Writer) error) error {
@@ -251,7 +270,11 @@ func writeFile(path string, write func(io.Writer) error) error {
 }
 
 // event leaves the ledger's errors to output, which meets them too.
-func (r *pipeline) event(e flagging.Event) { _ = r.ledger.Event(e) }
+func (r *pipeline) event(e flagging.Event) {
+	if r.sieve == nil || r.sieve(e) {
+		_ = r.ledger.Event(e)
+	}
+}
 
 // note logs an event of the whole run, and records it.
 func (r *pipeline) note(level zapcore.Level, kind, message string) {
@@ -295,4 +318,5 @@ func (r *pipeline) close() {
 	for _, closer := range slices.Backward(r.closers) {
 		closer()
 	}
+	r.closers = nil
 }

@@ -118,7 +118,7 @@ func checkUVH5(cfg *config.Config, o *stages.Observation, a *array.Array) error 
 // openSinks gives the output stage's options their sinks and the size of their queues. scans gives the geometry of
 // any scan so far, to many goroutines at once. The Arrow file is opened last: no other holds anything before its first
 // write, so a failure leaks nothing.
-func openSinks(cfg *config.Config, dir string, scans func(scan int) *array.Array, out *output.Options) error {
+func openSinks(cfg *config.Config, dir string, scans func(scan int) *array.Array, out *output.Options, resume bool) error {
 	o := out.Observation
 	out.QueueBytes = queueLimit(cfg)
 	if files := beamFiles(cfg, o, scans(0)); len(files.Formats) > 0 {
@@ -128,7 +128,8 @@ func openSinks(cfg *config.Config, dir string, scans func(scan int) *array.Array
 		}
 		out.Beams = files.Sinks()
 	}
-	files := output.VisibilityFiles{Dir: dir, Observation: o, Array: scans, Span: cmp.Or(cfg.Duration, earthSpan),
+	files := output.VisibilityFiles{Dir: dir, Observation: o, Array: scans, Resume: resume,
+		Span:     cmp.Or(cfg.Duration, earthSpan),
 		Rotation: output.Rotation{Bytes: int64(cfg.Output.RotateSizeMB) * 1e6, Time: cfg.Output.RotateTime}}
 	if writesVisibilities(cfg, o, "uvh5") {
 		out.Visibilities = files.UVH5()

@@ -1,0 +1,198 @@
+package main
+
+import (
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/klauspost/compress/zstd"
+	"github.com/nats-io/nats-server/v2/server"
+	"golang.org/x/sys/unix"
+)
+
+// changesOfTheNight fall at the edges of tasks, and between them.
+const changesOfTheNight = `{"version":1,"command":"flag","at":"2025-01-15T00:00:00.095Z","stations":["B"]}
+{"version":1,"command":"unflag","at":"2025-01-15T00:00:00.1998Z","stations":["B"]}
+{"version":1,"command":"point","at":"2025-01-15T00:00:00.003Z","ra":"8h01m","dec":"48"}
+{"version":1,"command":"point","at":"2025-01-15T00:00:00.8Z","ra":"8h02m","dec":"47"}
+`
+
+func compressed(t *testing.T, path string) string {
+	t.Helper()
+	encoder, err := zstd.NewWriter(nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return fileOf(t, filepath.Base(path)+".zst", encoder.EncodeAll(contentOf(t, path), nil))
+}
+
+func TestADistributedReplayGivesTheFilesOfALocalOne(t *testing.T) {
+	night := troubledNight(t)
+	source := func(name string) string { return filepath.Join(filepath.Dir(night), name) }
+	for name, c := range map[string]struct {
+		task string
+		args []string
+	}{
+		"with changes": {"100ms", []string{night, "--set", "changes=" + fileOf(t, "changes", []byte(changesOfTheNight))}},
+		"over a given span": {"30ms", []string{night, "--set", "start=2025-01-15T00:00:00.6Z", "--duration", "1.3s",
+			"--set", "block_duration=1s"}},
+		"in tasks shorter than a beam's sample": {"1ms", []string{night, "--duration", "40ms", "--integration", "1ms",
+			"--set", "beamformer.time_integration=70"}},
+		"of bare and compressed files": {"200ms", []string{compressed(t, source("A0.raw")), source("C1.raw"),
+			"--backend", "cpu", "--integration", "50ms"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			out := filepath.Join(t.TempDir(), "out")
+			coordinator, worker := coordinate(t, out, append(c.args, "--task-duration", c.task)...)
+			for range 2 {
+				background(t, append(worker, "--read", os.TempDir())...)
+			}
+			coordinator.exitsWith(0)
+			sameRun(t, out, replayed(t, c.args...))
+		})
+	}
+}
+
+func TestATaskGoesFromAFailingWorkerToAnotherAndIsFlaggedIfItFailsOnAll(t *testing.T) {
+	args := []string{troubledNight(t), "--duration", "400ms"}
+	want, broken := replayed(t, args...), []string{"--read", os.TempDir(), "--backend", "cuda", "--set", "device=63"}
+	args = append(args, "--task-duration", "200ms")
+
+	out := filepath.Join(t.TempDir(), "out")
+	coordinator, worker := coordinate(t, out, args...)
+	good := background(t, append(worker, "--read", os.TempDir())...)
+	good.says(1, "taking tasks")
+	background(t, append(worker, broken...)...)
+	coordinator.exitsWith(0)
+	sameRun(t, out, want)
+
+	out = filepath.Join(t.TempDir(), "out")
+	coordinator, worker = coordinate(t, out, append(args, "--duration", "200ms")...)
+	background(t, append(worker, broken...)...)
+	coordinator.exitsWith(exitFailed) // nothing good came out
+	local := balancedReport(t, replayed(t, args[0], "--duration", "200ms"))
+	for i, s := range balancedReport(t, out).Stations {
+		if s.Good != 0 || s.Flagged["gpu"] != local.Stations[i].Good || s.Flagged["missing"] != local.Stations[i].Flagged["missing"] {
+			t.Errorf("%+v, where a local replay has %+v", s, local.Stations[i])
+		}
+	}
+	if _, events := recordsOf(t, out); events["task_failed"] != 4 {
+		t.Errorf("the events are %v, want one for each task", events)
+	}
+}
+
+// asServer, in the environment, makes the test binary a NATS server with that config file.
+const asServer = "SKYLEDGER_TEST_AS_SERVER"
+
+func init() { //nolint:gochecknoinits // it must come before the binary acts as pipeline
+	if path := os.Getenv(asServer); path != "" {
+		options, err := server.ProcessConfigFile(path)
+		if err != nil {
+			panic(err)
+		}
+		s := server.New(options) //nolint:staticcheck // it panics, which is all that a test needs
+		s.ConfigureLogger()
+		s.Start()
+		s.WaitForShutdown()
+		os.Exit(0)
+	}
+}
+
+// freeAddresses are on loopback.
+func freeAddresses(t *testing.T, n int) (addresses []string) {
+	t.Helper()
+	for range n {
+		l, err := net.Listen("tcp", "127.0.0.1:0")
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer l.Close()
+		addresses = append(addresses, l.Addr().String())
+	}
+	return addresses
+}
+
+func startServer(t *testing.T, config string) *daemon {
+	t.Helper()
+	c := pipelineCommand(t)
+	c.Env = append(os.Environ(), asServer+"="+fileOf(t, "nats.conf", []byte(config)))
+	d := startDaemon(t, c)
+	d.says(1, "Server is ready")
+	return d
+}
+
+// startCluster starts three servers, and gives their URLs with a login.
+func startCluster(t *testing.T) (servers []*daemon, urls string) {
+	t.Helper()
+	addresses := freeAddresses(t, 6)
+	for i := range 3 {
+		servers = append(servers, startServer(t, fmt.Sprintf(`server_name: s%d, listen: %q, authorization {token: "sesame"}
+			jetstream {store_dir: %q}
+			cluster {name: test, listen: %q, routes: ["nats://%s"]}`,
+			i, addresses[i], t.TempDir(), addresses[3+i], strings.Join(addresses[3:], `", "nats://`))))
+	}
+	return servers, "nats://sesame@" + strings.Join(addresses[:3], ",nats://sesame@")
+}
+
+func TestADistributedReplaySurvivesItsWorkersAServerAndItsCoordinator(t *testing.T) {
+	night, out := troubledNight(t), filepath.Join(t.TempDir(), "out")
+	servers, urls := startCluster(t)
+	replay := []string{"replay", night, "--out", out, "--distribute", "--nats", urls, "--resume",
+		"--task-duration", "20ms", "--task-timeout", "2s"}
+	worker := []string{"worker", "--nats", urls, "--read", filepath.Dir(night), "--write", filepath.Dir(out)}
+	coordinator := background(t, replay...)
+	coordinator.says(1, "queued at")
+	// holding gives a new worker, frozen in the middle of a task after it has done some. Only one works at a time.
+	partials := func() []string {
+		paths, _ := filepath.Glob(filepath.Join(out, ".resume", "tasks-*", "*.partial"))
+		return paths
+	}
+	holding := func(tasks int) *daemon {
+		t.Helper()
+		before, w := len(partials()), background(t, worker...)
+		w.says(tasks, "is done")
+		w.until("being frozen in a task", func() bool {
+			if len(partials()) == before {
+				return false
+			}
+			sendSignal(t, w.Process.Pid, unix.SIGSTOP)
+			var status unix.Siginfo
+			_ = unix.Waitid(unix.P_PID, w.Process.Pid, &status, unix.WSTOPPED|unix.WNOWAIT, nil)
+			if len(partials()) == before {
+				sendSignal(t, w.Process.Pid, unix.SIGCONT)
+			}
+			return len(partials()) > before
+		})
+		return w
+	}
+	holding(2).kill()
+	frozen, frozenToTheEnd := holding(2), holding(2)
+
+	leader := slices.IndexFunc(servers, func(s *daemon) bool {
+		return strings.Contains(s.text(), "new consumer leader") // each says so of itself
+	})
+	servers[max(leader, 0)].kill()
+	steady := background(t, worker...)
+	// The first comes after the filterbank's warm-up, and so after the tasks of those three have been done again.
+	coordinator.until("a checkpoint", func() bool { return checkpointOf(out) != nil })
+	coordinator.kill()
+	late := strings.Count(frozen.text(), "is done") + 1
+	sendSignal(t, frozen.Process.Pid, unix.SIGCONT)
+	frozen.says(late, "is done")
+	sendSignal(t, steady.Process.Pid, unix.SIGTERM)
+	steady.exitsWith(0)
+
+	coordinator = background(t, replay...)
+	coordinator.says(1, `resumed at block [1-9]`)
+	coordinator.exitsWith(0)
+	sendSignal(t, frozenToTheEnd.Process.Pid, unix.SIGCONT)
+	frozenToTheEnd.says(1, "no longer taking tasks")
+	sameRun(t, out, replayed(t, night))
+	if strings.Contains(coordinator.text()+frozen.text()+string(contentOf(t, out, "config.resolved.yaml")), "sesame") {
+		t.Error("the token was logged or stored")
+	}
+}
