@@ -61,7 +61,7 @@ func versionCommand() *cobra.Command {
 			}
 			table := tabwriter.NewWriter(c.OutOrStdout(), 0, 0, 2, ' ', 0)
 			fmt.Fprintf(table, "%s\nCommit\t%s\nBuilt\twith %s for %s\n\nFormat\tVersion\n", build,
-				cmp.Or(build.Commit, "not recorded: go build and go install do so in a clone"), build.Go, build.Platform)
+				cmp.Or(build.Commit, "not recorded: build in a clone, with -buildvcs=true"), build.Go, build.Platform)
 			for _, name := range slices.Sorted(maps.Keys(formats)) {
 				fmt.Fprintf(table, "%s\t%s\n", name, formats[name])
 			}
