@@ -42,7 +42,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	}
 	root.AddCommand(demoCommand(), replayCommand(), runCommand(), checkCommand(), simulateCommand(),
 		reportCommand(), exportCommand(), inspectCommand(), sendCommand(), benchCommand(), doctorCommand(),
-		ctlCommand(), workerCommand())
+		qualifyCommand(), versionCommand(), ctlCommand(), workerCommand())
 	root.SetArgs(args)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
