@@ -104,6 +104,21 @@ func TestVDIFThreadThatDiesCostsNoOther(t *testing.T) {
 	wantAccounts(t, replayed(t, filepath.Join(out, "config.resolved.yaml")), [3]int64{50100 * 8, 0, 0}, [3]int64{50100 * 8, 49980 * 8, 0})
 }
 
+func TestVDIFThreadWhoseClockJumpsCostsNoOther(t *testing.T) {
+	const frames, jump = 40000, 100
+	for _, seconds := range []int{-100, 30} {
+		s := noiseStream()
+		s.samples = 8
+		wrong, all := s, s.noises(0, jump, 0, 1)
+		wrong.second += seconds
+		for n := jump; n < frames; n++ {
+			all = append(all, s.noise(0, n), wrong.noise(1, n))
+		}
+		out := replayedVDIF(t, fileOf(t, "a", all...), "--set", "input.threads=stations", "--duration", "3.2s")
+		wantAccounts(t, out, [3]int64{frames * 8, 0, 0}, [3]int64{frames * 8, (frames - jump) * 8, 0})
+	}
+}
+
 // Both stations have the same samples, in frames of different lengths, by clocks of different epochs.
 func TestVDIFStationsAlignAcrossALeapSecond(t *testing.T) {
 	a, b := noiseStream(), noiseStream()
@@ -172,7 +187,7 @@ stations:
 	rows := visibilityRows(t, replayedVDIF(t, fileOf(t, "c.yaml", []byte(config)), "--channels", "1"))
 	for subband, want := range [][4]float64{{37, 36, 16, 36}, {17, 16, 17, 37}} {
 		for i, at := range []int{0, 6, 16, 22} {
-			row, power := rows[subband], (math.Pow(want[i]+0.5, 2)+0.25)/35.5/35.5
+			row, power := rows[subband], ((want[i]+0.5)*(want[i]+0.5)+0.25)/35.5/35.5
 			if math.Abs(float64(row.Vis[at])/power-1) > 1e-5 || row.FrequencyHz != 1e9-1e5*float64(subband) {
 				t.Errorf("subband %d, input %d: power %g at %g Hz, not %g", subband, i, row.Vis[at], row.FrequencyHz, power)
 			}

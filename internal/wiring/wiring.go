@@ -112,7 +112,7 @@ func (w *Wiring) agree(all []*recording.Entry) error {
 		case f.Bits != w.Format.Bits || f.Real != w.Format.Real:
 			return fmt.Errorf("%q has %s samples, and %q has %s ones: %s", first.Path, kind(w.Format), e.Path, kind(f), rule)
 		case !reflect.DeepEqual(f.Packing, w.Format.Packing) ||
-			f.FrameSamples != first.Format.FrameSamples && !(timeFirst(e) && timeFirst(first)):
+			f.FrameSamples != first.Format.FrameSamples && (!timeFirst(e) || !timeFirst(first)):
 			return fmt.Errorf("%q and %q differ in the coding or the order of their samples, or in the channels of a "+
 				"frame: %s", first.Path, e.Path, rule)
 		}

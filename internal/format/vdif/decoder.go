@@ -56,13 +56,9 @@ func (d *Decoder) index(h Header) (int64, bool) {
 // decode reads a frame of the recording's layout, which is cut short if there is no payload. It also says how many
 // nameless frames of the same thread come before it. If it is nameless itself, it is not yet to be handed out.
 func (d *Decoder) decode(h Header, payload []byte) (f format.Frame, before int64, named bool) {
-	const near = 64 // frames
 	thread, known := d.thread(h)
 	index, timed := d.index(h)
-	// The header of an invalid frame may be junk, so it counts only if it carries on from the others.
-	if h.Invalid && !(known && timed && apart(index, d.newest) <= near*d.length() &&
-		(index >= d.progress[thread].due || d.progress[thread].due == d.description.First) ||
-		known && timed && index == d.progress[thread].due) {
+	if h.Invalid && (!known || !timed || !d.carriesOn(thread, index)) {
 		d.lose(1)
 		return f, 0, false
 	}
@@ -83,6 +79,16 @@ func (d *Decoder) decode(h Header, payload []byte) (f format.Frame, before int64
 		f.Condition, f.Payload, f.Lost = format.Sound, payload, h.lost()
 	}
 	return f, before, true
+}
+
+// carriesOn reports whether the stamp of an invalid frame, which may be junk, fits those before it.
+func (d *Decoder) carriesOn(thread int, index int64) bool {
+	const early = 64 // frames that may be invalid before the first valid one
+	due, first := d.progress[thread].due, d.description.First
+	if due == first && index < first {
+		return index >= first-early*d.length()
+	}
+	return index == due || index > due && index <= d.newest+d.length()
 }
 
 func (d *Decoder) lose(frames int64) { d.nameless, d.unclaimed = d.nameless+frames, d.unclaimed+frames }
