@@ -14,19 +14,24 @@ type finding struct {
 	piece
 	lanes set
 
-	rate, hit float64 // of a scattered loss: its share of the samples, and the time steps lost in a block that has any
-	folded    int     // if it stands for several smaller findings, how many
+	// Of a scattered loss, whatever the filter: its share of the samples, the time steps lost in a block that has any,
+	// and the number of such blocks in the lane that has most.
+	rate, hit float64
+	hits      int64
+
+	folded int // if it stands for several smaller findings, how many
 }
 
 func (f *finding) absorb(o finding) {
 	f.join(o.piece)
-	f.lanes = f.lanes.with(o.lanes)
+	f.lanes, f.hits = f.lanes.with(o.lanes), max(f.hits, o.hits)
 }
 
 const (
 	maxOfAKind  = 30  // incidents of one kind and cause; the smaller ones beyond are told as one
 	maxCompared = 512 // groups that a finding is compared with, which bounds the time taken
 	manyOf      = 4   // more stations or gaps than this are a pattern
+	chanceHits  = 10  // so few losses on a lane do not single it out, where others have some too
 )
 
 func (s *survey) findings() (all []finding) {
@@ -70,7 +75,7 @@ func (s *survey) group(found map[Kind][]finding) [][]finding {
 		return sameTime(a, b) && float64(a.shared(b.span)) > b.hit/2 && b.hit > float64(b.length())/2
 	})
 	steady, gaps := s.groupSteady(found[SteadyLoss], gaps)
-	gaps, scattered := foldSlight(byStation(gaps))
+	steady, gaps = foldSlight(steady, byStation(gaps))
 	outages = byStation(outages)
 	for i := range outages {
 		if outages[i].lanes.size() == s.chosenLanes() && s.chosenLanes() == len(s.lanes) {
@@ -78,7 +83,7 @@ func (s *survey) group(found map[Kind][]finding) [][]finding {
 		}
 	}
 	return [][]finding{
-		common, outages, append(steady, scattered...), gaps, gather(found[Overrun], touching),
+		common, outages, steady, gaps, gather(found[Overrun], touching),
 		gather(found[NoBackend], touching), gather(found[NoRecord], touching), byStation(found[Flagged]),
 		gather(found[Interference], similarTime),
 	}
@@ -141,16 +146,20 @@ func (s *survey) groupSteady(steady, gaps []finding) (groups, rest []finding) {
 			single = append(single, members...)
 		}
 	}
-	for _, members := range cluster(single, func(group, f *finding) bool {
+	explains := func(group, f *finding) bool {
+		stations, lanes := group.stations.size(), group.lanes.size()
+		covers := group.stations.with(f.stations).size() == stations && group.lanes.with(f.lanes).size() == lanes
+		// A rare loss goes on for a while beyond its first and last packet.
+		reach := max(s.step, 4*(group.length()/max(1, group.hits)))
+		return (covers || stations > manyOf) && group.shared(f.span) >= -reach && f.hit <= rateStep*group.hit &&
+			f.hits <= chanceHits
+	}
+	for _, members := range cluster(absorbed(groups, single, explains), func(group, f *finding) bool {
 		return slices.Equal(group.stations, f.stations) && alike(group, f)
 	}) {
 		groups = append(groups, joined(members))
 	}
-	return groups, absorbed(groups, gaps, func(group, f *finding) bool {
-		stations := group.stations.size()
-		covers := group.stations.with(f.stations).size() == stations && group.lanes.with(f.lanes).size() == group.lanes.size()
-		return (covers || stations > manyOf) && group.shared(f.span) >= -s.step && f.hit <= rateStep*group.hit
-	})
+	return groups, absorbed(groups, gaps, explains)
 }
 
 // cluster compares each finding with the first of a cluster, stretched over the time of all its members.
@@ -177,26 +186,25 @@ func joined(list []finding) finding {
 	return sum
 }
 
-// foldSlight tells many gaps of a packet or two as one scattered loss.
-func foldSlight(gaps []finding) (rest, scattered []finding) {
-	if len(gaps) <= manyOf+1 {
-		return gaps, nil
+// foldSlight tells many losses of a packet or two as one, so that no station is blamed for what chance gave it.
+func foldSlight(steady, gaps []finding) (steadyLeft, gapsLeft []finding) {
+	if len(gaps) == 0 {
+		return steady, nil
 	}
-	smallest := slices.MinFunc(gaps, func(a, b finding) int { return cmp.Compare(a.hit, b.hit) }).hit
-	var slight []finding
-	for _, f := range gaps {
-		if f.hit <= rateStep*smallest {
-			slight = append(slight, f)
-		} else {
-			rest = append(rest, f)
-		}
+	all := slices.Concat(steady, gaps)
+	smallest := slices.MinFunc(all, func(a, b finding) int { return cmp.Compare(a.hit, b.hit) }).hit
+	slight := func(f finding) bool { return f.hit <= rateStep*smallest && f.hits <= chanceHits }
+	all = slices.DeleteFunc(all, func(f finding) bool { return !slight(f) })
+	var hits int64
+	for _, f := range all {
+		hits += f.hits
 	}
-	if len(slight) <= manyOf+1 {
-		return gaps, nil
+	if len(all) < 3 || hits <= manyOf+1 {
+		return steady, gaps
 	}
-	sum := joined(slight)
-	sum.times = int64(len(slight))
-	return rest, []finding{sum}
+	sum := joined(all)
+	sum.kind, sum.times = SteadyLoss, 1
+	return append(slices.DeleteFunc(steady, slight), sum), slices.DeleteFunc(gaps, slight)
 }
 
 func capped(list []finding) []finding {

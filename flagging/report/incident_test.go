@@ -272,3 +272,15 @@ func TestTimesHoldAtGigahertzAndOverAJumpBack(t *testing.T) {
 	contains(t, textOf(t, r), "2024-03-01 22:59:05.000 to 2024-03-01 23:59:05.000", "lost 1µs of data",
 		"22:59:07.500002 to 22:59:07.500003", "0.000005% flagged", "40,960,000,000")
 }
+
+func TestLossThatAllShareIsOneIncidentAtAnyRate(t *testing.T) {
+	for _, stations := range []int{2, 3, 5, 14} {
+		for _, packets := range []float64{2, 3, 5, 8, 13, 30, 100} { // that each lane loses, on average
+			r := newRig(stations, 2, 10)
+			r.lose(-1, -1, seconds(0, 10), packets/40000)
+			if got := load(t, r.write(t), Filter{}); len(got.Incidents) != 1 {
+				t.Errorf("%d stations that lose %v packets give\n%s", stations, packets, textOf(t, got))
+			}
+		}
+	}
+}

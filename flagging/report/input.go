@@ -199,6 +199,7 @@ func (f *inputFinder) findings() (found []finding) {
 			if st.hits > fewHits {
 				one.kind = SteadyLoss
 			}
+			one.hits = st.hits
 			one.rate, one.hit = st.rate()/float64(f.lane.width), float64(st.samples)/float64(st.hits*f.lane.width)
 			found = append(found, one)
 		}
