@@ -21,6 +21,7 @@ type part struct {
 	next    func() (Record, error, bool)
 	head    *Block // nil after the last
 	closing *Closing
+	changes changeTimes
 }
 
 // partLane is how far the merging of one lane has come.
@@ -31,7 +32,8 @@ type partLane struct {
 	end  position
 }
 
-// merger reads the parts' ledgers as one. Of a block that several hold, it takes the one with the fewest flagged.
+// merger reads the parts' ledgers as one. Of a block that several hold, it takes one that has the
+// operator's changes, and then the one with the fewest flagged.
 type merger struct {
 	*reader
 	run   *Run
@@ -51,7 +53,8 @@ func (r *reader) readParts(dir string) (found bool, err error) {
 		}
 		next, stop := iter.Pull2(Read(filepath.Join(dir, path)))
 		defer stop()
-		m.parts, r.segments = append(m.parts, &part{path: path, next: next}), r.segments+len(segments)
+		m.parts = append(m.parts, &part{path: path, next: next, changes: readChangeTimes(filepath.Join(dir, filepath.Dir(path)))})
+		r.segments += len(segments)
 	}
 	if len(m.parts) == 0 {
 		return false, nil
@@ -68,7 +71,7 @@ func (m *merger) merge() error {
 	for !m.stopped {
 		var first *part
 		for _, p := range m.parts {
-			if p.head != nil && (first == nil || precedes(p.head, first.head)) {
+			if p.head != nil && (first == nil || p.precedes(first)) {
 				first = p
 			}
 		}
@@ -87,8 +90,9 @@ func (m *merger) merge() error {
 	return nil
 }
 
-// precedes orders blocks by number, and the best record of one first.
-func precedes(a, b *Block) bool {
+// precedes orders the parts' next blocks by number, and the best record of one first.
+func (p *part) precedes(q *part) bool {
+	a, b := p.head, q.head
 	flagged := func(b *Block) (samples int64) {
 		for _, f := range b.Flags {
 			samples += f.Samples
@@ -100,6 +104,8 @@ func precedes(a, b *Block) bool {
 		return a.Number < b.Number
 	case a.Samples != b.Samples: // a node that stopped has only the start of its last block
 		return a.Samples > b.Samples
+	case p.changes.by(a.Start) != q.changes.by(b.Start):
+		return p.changes.by(a.Start) > q.changes.by(b.Start)
 	}
 	return flagged(a) < flagged(b)
 }

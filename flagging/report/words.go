@@ -96,12 +96,17 @@ func (n narrator) describeUnknown(in *Incident, where string) {
 	in.Summary = "The ledger has no record of the data" + where + "."
 	in.Action = "Its samples count as unknown; the products may hold them."
 	overflow := func(e flagging.Event) bool { return e.Kind == "ledger_overflow" }
+	takeover := func(e flagging.Event) bool { return e.Kind == "takeover" && slices.Contains(in.Lanes, e.Lane) }
 	switch {
 	case slices.ContainsFunc(n.damage, func(d flagging.Damage) bool { return !d.Torn }):
 		in.Summary += " It is damaged: " + n.damagePlaces() + "."
 		in.Advice = damageAdvice
 	case n.closing == nil && in.at.to == n.reached:
 		in.Advice = "The run was killed there, or is still going."
+	case slices.ContainsFunc(n.events, takeover):
+		in.Summary = "No node recorded the data" + where + "."
+		in.Action = "Its samples count as unknown."
+		in.Advice = "A node had died or left: see the event takeover, and that node's log."
 	case slices.ContainsFunc(n.events, overflow):
 		in.Advice = "Its disk was full or stalled: see the event ledger_overflow."
 	}

@@ -97,7 +97,9 @@ func (s *shift) announce(l *Live, earlier nodes.Lease) {
 	if earlier.Left() {
 		why = "which has left"
 	}
-	l.note(zap.WarnLevel, "takeover", fmt.Sprintf("node %s takes over %s from %s, %s", s.lease.Node, share, earlier.Node, why))
+	message := fmt.Sprintf("node %s takes over %s from %s, %s", s.lease.Node, share, earlier.Node, why)
+	l.log.Warn(message)
+	l.event(flagging.Event{Time: time.Now(), Kind: "takeover", Station: -1, Message: message}) // on the share's first lane
 }
 
 func (s *shift) start(first time.Time) time.Time {

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/skyledger/skyledger/flagging"
 	"github.com/skyledger/skyledger/internal/format/uv"
 )
 
@@ -42,6 +43,7 @@ func fromRun(dir string, warn func(string)) ([]series, error) {
 func fromFolder(dir string, warn func(string)) (all []series, err error) {
 	parts := partsOf(dir)
 	var groups [][]series
+	superseded := flagging.Superseded(dir)
 	for _, part := range parts {
 		own, err := fromRun(part, warn)
 		if files, _ := filesIn(part, stem, ""); len(files) == 0 || errors.Is(err, errNoIntegration) {
@@ -51,6 +53,7 @@ func fromFolder(dir string, warn func(string)) (all []series, err error) {
 			return nil, err
 		}
 		for _, s := range own {
+			s = s.without(superseded[part])
 			i := slices.IndexFunc(groups, func(group []series) bool { return group[0].is(s.header) })
 			if i < 0 {
 				i, groups = len(groups), append(groups, nil)
@@ -69,6 +72,23 @@ func fromFolder(dir string, warn func(string)) (all []series, err error) {
 		all = append(all, s)
 	}
 	return all, nil
+}
+
+// without leaves out the integrations that reach into some periods.
+func (s series) without(periods []flagging.Period) series {
+	all := s.read
+	half := time.Duration(s.header.IntegrationSeconds/2*1e9) - 10*time.Nanosecond // less what rounding may add
+	s.read = func(yield func(uv.Integration, error) bool) {
+		for in, err := range all {
+			within := func(p flagging.Period) bool {
+				return in.Centre.Add(half).After(p.From) && in.Centre.Add(-half).Before(p.To)
+			}
+			if (err != nil || !slices.ContainsFunc(periods, within)) && !yield(in, err) {
+				return
+			}
+		}
+	}
+	return s
 }
 
 // united is one series with the subbands of several, in rising frequency.

@@ -11,7 +11,9 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
+	"github.com/skyledger/skyledger/flagging"
 	"github.com/skyledger/skyledger/internal/format/beam"
 	"github.com/skyledger/skyledger/internal/format/psrfits"
 	"github.com/skyledger/skyledger/internal/format/sigproc"
@@ -21,6 +23,7 @@ import (
 type piece struct {
 	path   string
 	header sigproc.Header
+	unused []flagging.Period // in which another part has a change that this one lacks
 
 	first     int64 // its first sample, and
 	top       int   // its first channel, in the spliced file
@@ -30,7 +33,7 @@ type piece struct {
 
 // splicedJobs makes a PSRFITS file of each stretch of time in which the parts' filterbanks of a beam overlap.
 func splicedJobs(ctx context.Context, o Options, parts []string) (jobs []job, err error) {
-	beams := map[string][]piece{}
+	beams, superseded := map[string][]piece{}, flagging.Superseded(o.Dir)
 	for _, part := range parts {
 		paths, err := filesIn(filepath.Join(part, "beams"), "", ".fil")
 		if err != nil {
@@ -43,7 +46,7 @@ func splicedJobs(ctx context.Context, o Options, parts []string) (jobs []job, er
 			}
 			_ = in.Close() // it was only read
 			if name := partNumber.ReplaceAllString(strings.TrimSuffix(filepath.Base(path), ".fil"), ""); in.Header.Samples > 0 {
-				beams[name] = append(beams[name], piece{path: path, header: in.Header})
+				beams[name] = append(beams[name], piece{path: path, header: in.Header, unused: superseded[part]})
 			}
 		}
 	}
@@ -72,21 +75,29 @@ func splicedJobs(ctx context.Context, o Options, parts []string) (jobs []job, er
 	return jobs, nil
 }
 
-// overlapping groups pieces, and places each in time. A change of pointing ends all files at once, and so a group.
+// overlapping groups the pieces that look one way at one time, and places each in time.
 func overlapping(pieces []piece) (groups [][]piece) {
 	slices.SortStableFunc(pieces, func(a, b piece) int { return a.header.Start.Compare(b.header.Start) })
-	var end int64
 	for _, p := range pieces {
-		if len(groups) > 0 {
-			h := groups[len(groups)-1][0].header
+		i := slices.IndexFunc(groups, func(group []piece) bool {
+			h := group[0].header
 			p.first = int64(math.Round(p.header.Start.Sub(h.Start).Seconds() / h.SampleSeconds))
+			return sameWay(h, p.header) &&
+				slices.ContainsFunc(group, func(other piece) bool { return p.first < other.first+other.header.Samples })
+		})
+		if i < 0 {
+			i, groups, p.first = len(groups), append(groups, nil), 0
 		}
-		if p.first >= end {
-			groups, p.first, end = append(groups, nil), 0, 0
-		}
-		groups[len(groups)-1], end = append(groups[len(groups)-1], p), max(end, p.first+p.header.Samples)
+		groups[i] = append(groups[i], p)
 	}
 	return groups
+}
+
+// sameWay tells apart the files of a node that heard late of a new pointing. Of a header's two pairs of angles, one
+// is the beam's, and the other is either for the file's start or zero.
+func sameWay(a, b sigproc.Header) bool {
+	sky, ground := a.RA == b.RA && a.Dec == b.Dec, a.Azimuth == b.Azimuth && a.Elevation == b.Elevation
+	return sky && ground || sky && (a.RA != 0 || a.Dec != 0) || ground && (a.Azimuth != 0 || a.Elevation != 0)
 }
 
 // splicedHeader spans all pieces, and places each in frequency. Every channel is a subband, in falling order.
@@ -203,6 +214,14 @@ func (p *piece) weights(from, to int64) ([]float32, error) {
 			for t := max(from, s.First); t < min(to, s.First+s.Samples); t++ {
 				weights[int64(channel)*(to-from)+t-from] = weight
 			}
+		}
+	}
+	sample := func(t time.Time) int64 {
+		return min(max(int64(math.Round(t.Sub(p.header.Start).Seconds()/p.header.SampleSeconds)), from), to) - from
+	}
+	for _, period := range p.unused {
+		for row := range slices.Chunk(weights, int(to-from)) {
+			clear(row[sample(period.From):sample(period.To)])
 		}
 	}
 	p.stretches = slices.DeleteFunc(p.stretches, func(s beam.Stretch) bool { return s.First+s.Samples <= to })

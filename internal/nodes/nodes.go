@@ -145,5 +145,5 @@ func Lanes(share, shares, lanes int) (own []int) {
 
 // tick is how often a node looks at the bucket. A change must reach it within the lead.
 func (o Options) tick() time.Duration {
-	return min(o.Nodes.Lease/5, o.Nodes.Lead/5, 250*time.Millisecond)
+	return min(o.Nodes.Lease/5, o.Nodes.Lead/2, 250*time.Millisecond)
 }
