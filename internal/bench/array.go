@@ -18,7 +18,7 @@ func describe(o Options, s Shape, input *loops) (*config.Config, error) {
 		paths = append(paths, input.of(station)[0].path)
 	}
 	sets := []string{"backend=" + o.Backend, fmt.Sprint("device=", o.Device), fmt.Sprint("channels=", s.Channels),
-		fmt.Sprint("standby=", len(o.Drills) > 0), fmt.Sprint("rfi.spectral_kurtosis=", o.RFI), "on_gpu_loss=stop"}
+		fmt.Sprint("standby=", len(o.Drills) > 0), fmt.Sprint("rfi.spectral_kurtosis=", o.RFI), "on_gpu_loss=stop", frequencies(s)}
 	cfg, err := config.FromFiles(paths, slices.Concat(sets, steering(s, o.beamStations(s)), o.Sets))
 	if err != nil {
 		return nil, err
@@ -38,6 +38,13 @@ func describe(o Options, s Shape, input *loops) (*config.Config, error) {
 	return cfg, nil
 }
 
+func frequencies(s Shape) string {
+	const zone, firstSubband = 2, 12
+	return "input.frequencies_hz=" + list(s.Subbands, func(i int) string {
+		return fmt.Sprintf("%.1f", lofar.CentreHz(clockMHz, zone, firstSubband+i))
+	})
+}
+
 // steering is the settings of an array the size of LOFAR's core, which tracks a source that never sets there.
 func steering(s Shape, beamStations int) []string {
 	if !s.Delays {
@@ -45,15 +52,11 @@ func steering(s Shape, beamStations int) []string {
 	}
 	const (
 		radiusMetres, goldenAngle = 2000, 2.39996
-		zone, firstSubband        = 2, 12
 		direction                 = "ra: 08h00m00s, dec: %.5fdeg"
 		decDegrees, fanDegrees    = 70.0, 1.0
 	)
 	sets := []string{
 		"site={longitude: 6.87, latitude: 52.91, height_m: 50}", fmt.Sprintf("pointing={"+direction+"}", decDegrees),
-		"input.frequencies_hz=" + list(s.Subbands, func(i int) string {
-			return fmt.Sprintf("%.1f", lofar.CentreHz(clockMHz, zone, firstSubband+i))
-		}),
 	}
 	for station := range s.Stations {
 		radius := radiusMetres * math.Sqrt(float64(station)/float64(s.Stations))

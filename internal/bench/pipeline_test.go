@@ -96,6 +96,17 @@ func TestEveryWayOfRunningIsCheckedInEachLane(t *testing.T) {
 	}
 }
 
+// Such an integration is one block, and large enough for the backend to divide it. The first and last lack spectra.
+func TestMeansFromTheBackendAreChecked(t *testing.T) {
+	trial := trial{duration: 90 * time.Millisecond, copying: StreamCopy,
+		shape: Shape{Stations: 23, Subbands: 2, Channels: 128, Bits: 8, Beams: 1, Average: 4, Delays: true},
+		Options: Options{Backend: "cpu", Files: true, Sets: []string{"correlator.integration=20ms"},
+			Drills: map[int64][]kernels.Drill{2: {kernels.DrillCrash}}}}
+	if run, err := trial.measure(t.Context()); err != nil || run.Checked.Visibilities != 3 || run.Checked.Beams != 3 {
+		t.Errorf("%v, with %+v", err, run.Checked)
+	}
+}
+
 func TestWrongProductsFailTheMeasurement(t *testing.T) {
 	for flaw, want := range map[string]string{"idle": "is off by", "late delays": "is off by", "beam delays": "of beam"} {
 		t.Setenv(flawVariable, flaw)

@@ -13,7 +13,6 @@ import (
 type Measuring struct {
 	Open         func(path string) (*recording.File, error) // in place of recording.Open
 	PlainCopy    bool                                       // see ingest.Options
-	Copy         func(frame, payload []byte)                // likewise
 	AwaitStandby time.Duration                              // see gpu.Options
 	Sinks        func(*output.Options)                      // may add some
 }

@@ -40,7 +40,6 @@ type Options struct {
 	// These are for measuring a replay.
 	Open      func(path string) (*recording.File, error) // in place of recording.Open, unless nil
 	PlainCopy bool                                       // copy payloads through the caches
-	Copy      func(frame, payload []byte)                // in place of either
 }
 
 func (o Options) open(path string) (*recording.File, error) {

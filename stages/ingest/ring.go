@@ -4,6 +4,7 @@ import (
 	"math/bits"
 	"slices"
 
+	"github.com/skyledger/skyledger/internal/bulk"
 	"github.com/skyledger/skyledger/kernels"
 )
 
@@ -31,9 +32,7 @@ type ring struct {
 	frameBytes, slotBytes int
 	phase                 int64
 	phased                bool
-
-	// move, unless nil, copies whole frames. It may write past the caches, so its user must call bulk.Fence.
-	move func(frame, payload []byte)
+	streams               bool // whole frames go past the caches, so its user must call bulk.Fence
 
 	due      int64 // the frame after the last one written
 	duePlace int   // and its place, which spares a stream in order all divisions
@@ -73,8 +72,8 @@ func (r *ring) put(index int64, payload []byte) (stored bool) {
 	}
 	if t := &r.tags[r.duePlace]; index == r.start(r.due) && t.frame != r.due && payload != nil {
 		*t = tag{frame: r.due, present: sampleBits(span{0, r.length})}
-		if frame := r.memory[r.duePlace*r.frameBytes:][:r.frameBytes]; r.move != nil {
-			r.move(frame, payload)
+		if frame := r.memory[r.duePlace*r.frameBytes:][:r.frameBytes]; r.streams {
+			bulk.Stream(frame, payload)
 		} else {
 			copy(frame, payload)
 		}
