@@ -18,7 +18,8 @@ func describe(o Options, s Shape, input *loops) (*config.Config, error) {
 		paths = append(paths, input.of(station)[0].path)
 	}
 	sets := []string{"backend=" + o.Backend, fmt.Sprint("device=", o.Device), fmt.Sprint("channels=", s.Channels),
-		fmt.Sprint("standby=", len(o.Drills) > 0), fmt.Sprint("rfi.spectral_kurtosis=", o.RFI), "on_gpu_loss=stop", frequencies(s)}
+		fmt.Sprint("standby=", len(o.Drills) > 0), fmt.Sprint("rfi.spectral_kurtosis=", o.RFI), "on_gpu_loss=stop",
+		frequencies(s)}
 	cfg, err := config.FromFiles(paths, slices.Concat(sets, steering(s, o.beamStations(s)), o.Sets))
 	if err != nil {
 		return nil, err

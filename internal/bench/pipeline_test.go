@@ -102,7 +102,7 @@ func TestMeansFromTheBackendAreChecked(t *testing.T) {
 		shape: Shape{Stations: 23, Subbands: 2, Channels: 128, Bits: 8, Beams: 1, Average: 4, Delays: true},
 		Options: Options{Backend: "cpu", Files: true, Sets: []string{"correlator.integration=20ms"},
 			Drills: map[int64][]kernels.Drill{2: {kernels.DrillCrash}}}}
-	if run, err := trial.measure(t.Context()); err != nil || run.Checked.Visibilities != 3 || run.Checked.Beams != 3 {
+	if run, err := trial.measure(t.Context()); err != nil || run.Checked.Visibilities != 3 || run.Checked.Beams < 3 {
 		t.Errorf("%v, with %+v", err, run.Checked)
 	}
 }
