@@ -17,6 +17,7 @@ type Beamformer struct {
 	TimeIntegration int      `key:"time_integration" default:"1" min:"1" max:"1048576"` // spectra in a sample
 	Stations        []string `key:"stations" most:"1024"`                               // empty: all
 	Bits            int      `key:"bits" default:"32" oneof:"32 8"`
+	Offsets         bool     `key:"offsets"` // of a parset's beams; loading applies and clears it
 	Beams           []Beam   `key:"beams" most:"1152"`
 }
 
@@ -63,6 +64,8 @@ func (c *Config) checkBeamformer() error {
 		return nil
 	case len(f.Beams) == 0:
 		return c.Errorf("beamformer.beams", "at least one is needed, as in beams: [{name: centre}]")
+	case f.Offsets:
+		return c.Errorf("beamformer.offsets", "is only for the beams of a parset; in a config, give their directions")
 	case f.Stokes == Voltages && f.TimeIntegration != 1:
 		return c.Errorf("beamformer.time_integration", "voltages cannot be averaged; use 1, or stokes I or IQUV")
 	}

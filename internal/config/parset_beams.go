@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/skyledger/skyledger/internal/parset"
+	"github.com/skyledger/skyledger/internal/sky"
 )
 
 // beamKind is what a parset says of its coherent, or of its incoherent, beams.
@@ -81,6 +82,11 @@ func (v *converter) beamformer(root *node, pointings, fields []string) {
 		v.put(section, "stations", stations, chosen)
 	}
 	v.put(section, "beams", kind.enabledEntry, b.list)
+	v.later = append(v.later, func(c *Config) {
+		if c.Beamformer != nil {
+			c.Beamformer.Offsets = false
+		}
+	})
 }
 
 func (b *beamList) add(kind *beamKind, pointing int, suffix string, from parset.Entry) *node {
@@ -133,11 +139,30 @@ func (b *beamList) aim(beam *node, pointing int, prefix string, warned bool) boo
 	lon0, _ := b.real(beamKey(pointing, "angle1"))
 	lat0, _ := b.real(beamKey(pointing, "angle2"))
 	apart := math.Acos(min(1, math.Sin(lat)*math.Sin(lat0)+math.Cos(lat)*math.Cos(lat0)*math.Cos(lon-lon0)))
-	if apart > stationBeam && !warned {
-		b.remark(e, "is read as an absolute direction, and lies %.0f degrees from its pointing; if this pointing's "+
-			"beams are offsets, add the pointing's angles to them", apart*180/math.Pi)
-	}
+	name := b.list.items[len(b.list.items)-1].entries[0].value.text
+	b.later = append(b.later, func(c *Config) {
+		switch f := c.Beamformer; {
+		case f != nil && f.Offsets && angle == "angle":
+			i := slices.IndexFunc(f.Beams, func(beam Beam) bool { return beam.Name == name })
+			if i >= 0 && !f.Beams[i].move(lon0+lon, lat0+lat) {
+				b.fail(e, "as an offset, it puts the beam beyond the pole")
+			}
+		case apart > stationBeam && !warned:
+			b.remark(e, "is read as an absolute direction, and lies %.0f degrees from its pointing; if the beams' "+
+				"angles are offsets, add --set beamformer.offsets=true", apart*180/math.Pi)
+		}
+	})
 	return warned || apart > stationBeam
+}
+
+// move keeps a direction's frame, and reports whether there is such a place.
+func (d *Direction) move(lon, lat float64) bool {
+	if d.RA != nil {
+		d.RA, d.Dec = new(sky.RightAscension(wrapped(lon))), new(sky.Latitude(lat))
+	} else if d.Azimuth != nil {
+		d.Azimuth, d.Elevation = new(sky.Angle(wrapped(lon))), new(sky.Latitude(lat))
+	}
+	return math.Abs(lat) <= math.Pi/2
 }
 
 func (b *beamList) addRings(pointing int) {

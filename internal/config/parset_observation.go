@@ -153,7 +153,6 @@ func plainName(name string) string { return strings.ToLower(punctuation.ReplaceA
 func (v *converter) direction(m *node, path, prefix, angle string) {
 	lon, lonEntry := v.real(prefix + angle + "1")
 	lat, latEntry := v.real(prefix + angle + "2")
-	lon -= 2 * math.Pi * math.Floor(lon/(2*math.Pi))
 	if over := math.Abs(lat) - math.Pi/2; over > 0 && over < 1e-4 { // a pole, written with few digits
 		lat = math.Copysign(math.Pi/2, lat)
 	}
@@ -171,9 +170,11 @@ func (v *converter) direction(m *node, path, prefix, angle string) {
 		})
 		return
 	}
-	v.put(m, lonKey, lonEntry, radians(lon))
+	v.put(m, lonKey, lonEntry, radians(wrapped(lon)))
 	v.put(m, latKey, latEntry, radians(lat))
 }
+
+func wrapped(lon float64) float64 { return lon - 2*math.Pi*math.Floor(lon/(2*math.Pi)) }
 
 func (v *converter) correlator(root *node, clockMHz int) {
 	enabled, e := v.flag("Observation.DataProducts.Output_Correlated.enabled", "false")

@@ -110,6 +110,18 @@ func TestRealParsetsGiveTheirObservations(t *testing.T) {
 	}
 }
 
+func TestBeamsThatLookLikeOffsetsAreNotedAndCanBeReadSo(t *testing.T) {
+	path := testenv.Shared(t, "data/parsets/cs_is.parset")
+	for offsets, want := range map[bool]string{false: "6.19545 0.01750 true", true: "0.96206 0.97008 false"} {
+		c, err := Load(path, []string{fmt.Sprint("beamformer.offsets=", offsets)})
+		if err != nil {
+			t.Fatal(err)
+		}
+		d := c.Beamformer.Beams[14+2].Sky() // SAP001_B002
+		equal(t, fmt.Sprintf("%.5f %.5f %v", d.Lon, d.Lat, strings.Contains(fmt.Sprint(c.Parset().Remarks), "offsets")), want)
+	}
+}
+
 func TestParsetsAsPeopleSaveThemGiveTheSameObservation(t *testing.T) {
 	for name, text := range map[string]string{
 		"plain": smallParset, "CRLF": strings.ReplaceAll(smallParset, "\n", "\r\n"), "BOM": "\ufeff" + smallParset,

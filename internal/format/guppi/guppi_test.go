@@ -88,6 +88,8 @@ func TestDamageCostsOnlyItsBlock(t *testing.T) {
 		junk, cut int
 	}{
 		"one block":     {plain.Block(5), [][2]int{{800, 960}}, 0, 0, 0},
+		"mid-block":     {plain.Blocks(0, 1)[block-900:], [][2]int{{160, 320}}, 0, 900, 0},
+		"mid-header":    {plain.Blocks(0, 1)[30:], [][2]int{{160, 320}}, 0, block - 30, 0},
 		"cut block":     {plain.Blocks(0, 1)[:2*block-700], [][2]int{{0, 160}}, 160, 0, block - 700},
 		"cut last row":  {plain.Blocks(0, 1)[:2*block-40], [][2]int{{0, 310}}, 10, 0, block - 40},
 		"cut header":    {plain.Blocks(0, 1)[:block+200], [][2]int{{0, 160}}, 0, 0, 200},

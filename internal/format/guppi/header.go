@@ -59,6 +59,28 @@ func peekHeader(w *format.Window, at int) *header {
 	return nil
 }
 
+// skipToHeader discards what comes before the first whole header, if that is near. Otherwise it consumes nothing.
+func skipToHeader(w *format.Window) *header {
+	const near = 1 << 20
+	for from, tries := 0, 2; tries > 0; tries-- { // the first may be cut
+		view := w.View(near)
+		found := bytes.Index(view[from:min(len(view), near)], []byte("BLOCSIZE="))
+		if found < 0 {
+			break
+		}
+		at := from + found
+		from = at + 1
+		for at >= cardBytes && firstCard.Match(view[at-cardBytes:at]) {
+			at -= cardBytes
+		}
+		if h := peekHeader(w, at); h != nil && h.size > 0 && at >= cardBytes {
+			w.Discard(at)
+			return h
+		}
+	}
+	return nil
+}
+
 // value takes off quotes, or a comment.
 func value(text string) string {
 	text, quoted := strings.CutPrefix(strings.Trim(text, " \x00"), "'")

@@ -32,7 +32,9 @@ type reader struct {
 func Open(w *format.Window, s format.Settings) (format.Recording, error) {
 	h := peekHeader(w, 0)
 	if h == nil || !h.Has("BLOCSIZE") && !h.Has("PKTIDX") {
-		return nil, format.ErrUnrecognised
+		if h = skipToHeader(w); h == nil {
+			return nil, format.ErrUnrecognised
+		}
 	}
 	if h.size == 0 {
 		h.Fail("is cut short before its END card")
