@@ -77,7 +77,8 @@ func (r *Report) falseAlarms() string {
 		return ""
 	}
 	t, n := r.totals(), float64(r.FalseAlarms)
-	return fmt.Sprintf("Of rfi, %s samples (%s of all) are in no incident: false alarms, asked for at %.3g%%.",
+	return fmt.Sprintf("Of rfi, %s samples (%s of all) are in no incident: false alarms, asked for at %.3g%%, "+
+		"or interference too slight to tell from them.",
 		count(r.FalseAlarms), percent(n, t.expected-n), 100*r.FalseAlarmRate)
 }
 

@@ -67,7 +67,7 @@ func (r *Report) judge() (v Verdict) {
 	case 0:
 		v.Text += "no sample was lost"
 	case float64(r.FalseAlarms):
-		v.Text += t.share() + " of the samples were lost, all to false alarms of interference"
+		v.Text += t.share() + " of the samples were lost, all to false alarms or slight interference"
 	default:
 		v.Text += t.share() + " of the samples were lost"
 	}

@@ -69,9 +69,7 @@ func (n narrator) describeInput(in *Incident, f *finding, who, where string) {
 	case Gap:
 		each := in.Samples / int64(max(1, len(in.Stations)*len(in.Subbands)))
 		in.Summary = fmt.Sprintf("%s %s %s of data%s.", subject, lost, lasting(n.timeline.duration(each)), where)
-		if in.Advice = ""; f.times > 1 {
-			in.Summary = fmt.Sprintf("%s %s a little data now and then%s.", subject, lost, where)
-		}
+		in.Advice = ""
 	default:
 		in.Summary = fmt.Sprintf("All stations that were sending lost data at once%s (%s).", where, who)
 		if f.stations.size() == len(n.run.Stations) {
@@ -146,10 +144,10 @@ func (n narrator) band(in *Incident) string {
 	for _, subband := range in.Subbands {
 		hz = append(hz, n.frequency(subband))
 	}
-	switch low, high := slices.Min(hz), slices.Max(hz); {
-	case low == 0:
+	switch low, high := slices.Min(hz), slices.Max(hz); low {
+	case 0:
 		return text
-	case low == high:
+	case high:
 		return fmt.Sprintf("%s (%s MHz)", text, megahertz(low))
 	default:
 		return fmt.Sprintf("%s (%s to %s MHz)", text, megahertz(low), megahertz(high))
