@@ -9,6 +9,7 @@ import argparse
 import hashlib
 import os
 import re
+import resource
 import secrets
 import socket
 import subprocess
@@ -28,7 +29,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--workers", type=int, default=8, help="workers")
     add("--threads", type=int, default=2, help="threads, and cores, of each")
     add("--stations", type=int, default=96, help="stations, which all read one recording of one subband")
-    add("--tasks", type=int, default=96, help="tasks, of one integration each")
+    add("--tasks", type=int, default=80, help="tasks, of one integration each")
     add("--target", type=float, default=0.8, help="the least speed-up, as a share of the workers")
     return parser.parse_args()
 
@@ -52,11 +53,19 @@ def make_input(args: argparse.Namespace, folder: Path) -> Path:
         f"input: {{clock_mhz: 200, bits: 8, nyquist_zone: 2, subbands: [250]}}\nchannels: {CHANNELS}\n"
         f"correlator: {{integration: {INTEGRATION_S}s}}\nstations:\n"
     )
-    stations = [f"  - {{name: S{i}, sources: [noise.raw]}}\n" for i in range(args.stations)]
+    stations = [f"  - {{name: S{i}, sources: [noise{i}.raw]}}\n" for i in range(args.stations)]
     (folder / "one.yaml").write_text(common + stations[0])
     (folder / "all.yaml").write_text(common + "".join(stations))
     subprocess.run([args.pipeline, "simulate", folder / "one.yaml"], check=True, capture_output=True)
+    for i in range(1, args.stations):
+        os.link(folder / "noise0.raw", folder / f"noise{i}.raw")
     return folder / "all.yaml"
+
+
+def children_seconds() -> float:
+    """The processor time of the children that have ended."""
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
 
 
 def replay(args: argparse.Namespace, config: Path, cores: list[set[int]]) -> tuple[float, str]:
@@ -72,7 +81,7 @@ def replay(args: argparse.Namespace, config: Path, cores: list[set[int]]) -> tup
     worker += ["--backend", "cpu", "--threads", str(args.threads)]
     everywhere, processes = os.sched_getaffinity(0), []
     with (config.parent / "log").open("w+") as log:
-        began = time.monotonic()
+        began, before = time.monotonic(), children_seconds()
         coordinator = subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
         try:
             assert coordinator.stderr
@@ -85,7 +94,7 @@ def replay(args: argparse.Namespace, config: Path, cores: list[set[int]]) -> tup
                 processes.append(subprocess.Popen(worker, env=environment, stderr=log))
             os.sched_setaffinity(0, everywhere)
             rest = coordinator.communicate(timeout=600)[1]
-            seconds = time.monotonic() - began
+            seconds, coordinating = time.monotonic() - began, children_seconds() - before
         finally:
             for process in [coordinator, *processes]:
                 process.kill()
@@ -95,7 +104,10 @@ def replay(args: argparse.Namespace, config: Path, cores: list[set[int]]) -> tup
     if coordinator.returncode:
         sys.exit(text + rest.decode())
     tasks = sorted(float(s) for s in re.findall(r"is done, in ([\d.]+) s", text))
-    print(f"{len(cores)} x {args.threads} threads: {seconds:.2f} s; the median task took {tasks[len(tasks) // 2]:.2f} s")
+    print(
+        f"{len(cores)} x {args.threads} threads: {seconds:.2f} s; tasks took {tasks[0]:.2f} to {tasks[-1]:.2f} s, "
+        f"median {tasks[len(tasks) // 2]:.2f}; the coordinator used {coordinating:.2f} s of processor time"
+    )
     with (out / "visibilities.arrows").open("rb") as products:
         return seconds, hashlib.file_digest(products, "sha256").hexdigest()
 
@@ -106,7 +118,7 @@ def main() -> int:
     cores = core_sets(args.workers, args.threads)
     with tempfile.TemporaryDirectory() as name:
         config = make_input(args, Path(name))
-        print(f"{args.stations} stations, one subband of {CHANNELS} channels, {args.tasks * INTEGRATION_S:.0f} s of data")
+        print(f"{args.stations} stations, one subband, {CHANNELS} channels, {args.tasks * INTEGRATION_S:.0f} s of data")
         many, digest = replay(args, config, cores)
         one, reference = replay(args, config, cores[:1]) if args.workers > 1 else (many, digest)
     print(f"speed-up {one / many:.2f}; the products are {'the same' if digest == reference else 'DIFFERENT'}")

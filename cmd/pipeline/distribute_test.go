@@ -33,6 +33,9 @@ func compressed(t *testing.T, path string) string {
 func TestADistributedReplayGivesTheFilesOfALocalOne(t *testing.T) {
 	night := troubledNight(t)
 	source := func(name string) string { return filepath.Join(filepath.Dir(night), name) }
+	stream := noiseStream()
+	threads := fileOf(t, "threads.vdif", slices.Concat(stream.noises(0, 130, 0, 1, 2), stream.noises(130, 170, 0, 2),
+		stream.noises(190, 260, 0, 1, 2))...)
 	for name, c := range map[string]struct {
 		task string
 		args []string
@@ -42,6 +45,10 @@ func TestADistributedReplayGivesTheFilesOfALocalOne(t *testing.T) {
 			"--set", "block_duration=1s"}},
 		"in tasks shorter than a beam's sample": {"1ms", []string{night, "--duration", "40ms", "--integration", "1ms",
 			"--set", "beamformer.time_integration=70"}},
+		"with interference flagged": {"100ms", []string{night, "--duration", "400ms",
+			"--set", "rfi={spectral_kurtosis: true, window: 32, false_alarm_rate: 0.05}"}},
+		"of VDIF threads, of which one stops": {"200ms", []string{threads, "--backend", "cpu", "--set", vdifRate,
+			"--integration", "50ms", "--set", "input.reorder_window=20ms"}},
 		"of bare and compressed files": {"200ms", []string{compressed(t, source("A0.raw")), source("C1.raw"),
 			"--backend", "cpu", "--integration", "50ms"}},
 	} {

@@ -1,0 +1,50 @@
+package cluster
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"go.uber.org/zap"
+)
+
+func TestATaskIsHopelessOnlyOnceEveryWorkerHasFailedIt(t *testing.T) {
+	r, task := newRoll(zap.NewNop()), Task{To: 4}
+	r.keep([]Task{task})
+	r.call(map[string]bool{"bad": true, "busy": true})
+	for range 20 {
+		r.hear(report{Kind: taken, Worker: "bad", Task: task.Name()})
+		r.hear(report{Kind: failed, Worker: "bad", Task: task.Name(), Message: "no card"})
+	}
+	if why := r.hopeless(task.Name()); why != "" {
+		t.Errorf("given up while a worker has not tried it: %s", why)
+	}
+	r.call(map[string]bool{"bad": true})
+	if why := r.hopeless(task.Name()); !strings.Contains(why, "no card") {
+		t.Errorf("%q, after that worker has left", why)
+	}
+}
+
+func TestATaskThatKillsItsWorkersIsHopelessAndOneThatIsHandedBackIsNot(t *testing.T) {
+	r, poison, returning := newRoll(zap.NewNop()), Task{To: 4}, Task{To: 4, Lane: 1}
+	r.keep([]Task{poison, returning})
+	for deaths := range enoughSilences + 1 {
+		r.hear(report{Kind: taken, Worker: "w", Task: poison.Name()})
+		r.hear(report{Kind: taken, Worker: "w", Task: returning.Name()})
+		r.hear(report{Kind: returned, Worker: "w", Task: returning.Name()})
+		if got := r.hopeless(poison.Name()); (got != "") != (deaths == enoughSilences) || r.hopeless(returning.Name()) != "" {
+			t.Fatalf("after %d deaths: %q and %q", deaths, got, r.hopeless(returning.Name()))
+		}
+	}
+}
+
+func TestAJobOfAnotherCommitIsRefusedWhereBothAreKnown(t *testing.T) {
+	for _, c := range []struct {
+		job, worker string
+		refused     bool
+	}{{"a", "a", false}, {"a", "b", true}, {"", "b", false}, {"a", "", false}} {
+		if err := (Job{Protocol: Protocol, Build: c.job, Timeout: time.Minute}).compatible(c.worker); (err != nil) != c.refused {
+			t.Errorf("%+v: %v", c, err)
+		}
+	}
+}
