@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	inputsInSeveralTiles   = 140
+	inputsInSeveralTiles   = 260
 	spectraInSeveralStages = 100
 	beamsInSeveralTiles    = 17
 
@@ -45,7 +45,7 @@ func selfTestShapes(plan *kernels.Plan) []randomblock.Shape {
 		others = append(others, s)
 	}
 	if f := plan.Beamformer; f != nil {
-		s, average := base, min(f.Average, longestAverage)
+		s, average := base, min(f.Average, longestAverage+f.Average%16) // which Hopper's kernel takes if it takes the plan's
 		s.Stations, s.Beamformer = len(f.Stations), randomblock.BeamShape{
 			Channels: 1, Taps: 1, Samples: 1 + stationSpectra/(len(f.Stations)*average), Average: average,
 			Stokes: f.Stokes, Beams: beamKinds(f, beamsInSeveralTiles),

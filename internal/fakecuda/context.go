@@ -121,6 +121,9 @@ func (d *Driver) inContext(c *context, call string, args []any) cuda.Result {
 		}
 		copy(args[0].([]byte), bytes.Repeat([]byte{0xff}, args[2].(int)))
 	case "cuModuleLoadDataEx":
+		if bytes.Contains(args[1].([]byte), []byte("SKYLEDGER_")) { // a constant that was not set
+			return cuda.ErrInvalidPTX
+		}
 		add(object{kind: module, source: args[1].([]byte)})
 	case "cuModuleGetFunction":
 		name := strings.TrimSuffix(string(args[2].([]byte)), "\x00")

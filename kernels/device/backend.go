@@ -147,7 +147,7 @@ func (b *backend) process(j *job, batch batch) error {
 	p, end := b.plan, batch.first+batch.count
 	if s := j.correlate; s != nil {
 		to := j.Visibilities[batch.first*p.VisibilityFloats() : end*p.VisibilityFloats()]
-		err := b.produce(j, s, batch, to, func(out, _ cuda.Buffer) error { return b.correlate(out, s, batch) })
+		err := b.produce(j, s, batch, to, func(out, _ cuda.Buffer) error { return b.correlate(out, s, batch, j.Scale) })
 		if err != nil {
 			return err
 		}

@@ -108,7 +108,7 @@ __device__ __forceinline__ float2 untangle(float2 z, float2 mirror, int channel,
 // in samples, and starts [subband][station][pol]: an input's first bit in a frame, plus 2^31 if it is inverted.
 // gains and extra_delays may be null, and so may centres if nothing is rotated. For LOFAR's frames packing is null,
 // and starts count bytes.
-extern "C" __global__ void __launch_bounds__(fft::THREADS, 3)
+extern "C" __global__ void __launch_bounds__(fft::THREADS, 2)
     filter_bank(__half2* __restrict__ spectra, const char* __restrict__ frames, const Station* __restrict__ table,
                 const uint32_t* __restrict__ valid, const uint32_t* __restrict__ starts,
                 const float* __restrict__ coefficients, const float2* __restrict__ twiddles,

@@ -24,7 +24,7 @@ __device__ __forceinline__ bool elected() {
     return is;
 }
 
-// Stages of shared memory, which the copy engine fills and every warp of the block reads, in order.
+// Stages of shared memory, which the copy engine fills and some threads of the block read, in order.
 struct Ring {
     static constexpr int MOST_STAGES = 16, BARRIER_BYTES = 1024;  // which keeps the stages aligned for swizzling
 
@@ -35,10 +35,11 @@ struct Ring {
     uint32_t base, stages, stage_bytes;
 
     // All threads call this, and then meet at a barrier.
-    __device__ __forceinline__ Ring(void* shared, uint32_t stages, uint32_t stage_bytes, uint32_t readers)
+    __device__ __forceinline__ Ring(void* shared, uint32_t stages, uint32_t stage_bytes, uint32_t fillers,
+                                    uint32_t readers)
         : base(uniform(shared_address(shared))), stages(stages), stage_bytes(stage_bytes) {
         if (threadIdx.x < stages) {
-            asm volatile("mbarrier.init.shared.b64 [%0], 1;" ::"r"(full({threadIdx.x})) : "memory");
+            asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(full({threadIdx.x})), "r"(fillers) : "memory");
             asm volatile("mbarrier.init.shared.b64 [%0], %1;" ::"r"(empty({threadIdx.x})), "r"(readers) : "memory");
         }
         asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
@@ -50,7 +51,7 @@ struct Ring {
         return p.stage + 1 < stages ? Position{p.stage + 1, p.lap} : Position{0, p.lap ^ 1};
     }
 
-    // One thread waits until all warps have left a stage, says how many bytes will come, and copies them.
+    // Each filler, a thread, waits until all readers have left a stage, says how many bytes will come, and copies them.
     __device__ __forceinline__ void claim(Position p, uint32_t bytes) const {
         wait(empty(p), p.lap ^ 1);
         asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(full(p)), "r"(bytes) : "memory");
@@ -66,7 +67,7 @@ struct Ring {
     __device__ __forceinline__ void enter(Position p) const { wait(full(p), p.lap); }
 
     __device__ __forceinline__ void leave(Position p) const {
-        if (elected()) asm volatile("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(empty(p)) : "memory");
+        asm volatile("mbarrier.arrive.shared.b64 _, [%0];" ::"r"(empty(p)) : "memory");
     }
 
    private:

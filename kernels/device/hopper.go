@@ -47,9 +47,6 @@ func (b *backend) chooseKernels() (err error) {
 }
 
 func (b *backend) chooseCorrelator(bank *bank) (err error) {
-	if tune("C", 1) == 0 {
-		return nil
-	}
 	k := kernel{name: correlateKernel, threads: 2 * groupThreads, sharedBytes: barrierBytes + ringBytes}
 	if inputs := 2 * b.plan.Stations; inputs > correlateTileInputs && inputs <= wideInputs {
 		k.entry, k.threads = "correlate_wide", 3*groupThreads
@@ -59,7 +56,7 @@ func (b *backend) chooseCorrelator(bank *bank) (err error) {
 	return err
 }
 
-func (b *backend) correlateOnHopper(visibilities cuda.Buffer, s *pass, batch batch) error {
+func (b *backend) correlateOnHopper(visibilities cuda.Buffer, s *pass, batch batch, scale float32) error {
 	k, inputs, ring := *s.consumer, 2*b.plan.Stations, ringBytes
 	sides := ceilDiv(inputs, correlateTileInputs)
 	switch {
@@ -68,34 +65,21 @@ func (b *backend) correlateOnHopper(visibilities cuda.Buffer, s *pass, batch bat
 	case inputs <= wideInputs:
 		sides = 1
 	}
-	ring = tune("RING", ring>>10) << 10
-	first, all := 0, sides*(sides+1)/2
-	ends := []int{all}
-	if tune("SPLIT", 0) == 1 && sides > 1 {
-		ends = []int{all - sides, all}
-	}
-	for _, end := range ends {
-		err := b.launch(&k, cuda.Dim{X: end - first, Y: s.Channels, Z: batch.count}, barrierBytes+ring, visibilities,
-			b.spectra, int32(b.plan.Stations), int32(chunks(s.Count)), int32(first), int32(ring), 1/(s.scale*s.scale))
-		if err != nil {
-			return err
-		}
-		first = end
-	}
-	return nil
+	return b.launch(&k, cuda.Dim{X: sides * (sides + 1) / 2, Y: s.Channels, Z: batch.count}, barrierBytes+ring,
+		visibilities, b.spectra, int32(b.plan.Stations), int32(chunks(s.Count)), int32(ring), scale)
 }
 
 // beamStage is the products that cover some stations, and the units and bytes of a stage of about 24 KiB.
 func beamStage(stations int) (steps, units, bytes int) {
 	steps = ceilDiv(stations, hopperStepStations)
-	units = tune("UNITS", min(max(12/steps, 1), 4))
+	units = min(max(12/steps, 1), 4)
 	return steps, units, units * unitSpectra * steps * hopperStepStations * 2 * chunkBytes / chunkSpectra
 }
 
 func (b *backend) chooseBeamformer(bank *bank) (err error) {
 	f := b.plan.Beamformer
 	steps, units, _ := beamStage(len(f.Stations))
-	if f.Average%unitSpectra != 0 || steps > mostSteps || tune("B", 1) == 0 ||
+	if f.Average%unitSpectra != 0 || steps > mostSteps ||
 		!slices.ContainsFunc(f.Beams, func(beams kernels.Beams) bool { return beams.Coherent > 0 }) {
 		return nil
 	}
@@ -110,7 +94,11 @@ func (b *backend) chooseBeamformer(bank *bank) (err error) {
 func (b *backend) hopperBeams(loaded *kernel, coherent, samples, channels int) beamLaunch {
 	const startUnits = 12 // what a block's weights and first copy cost
 	f, k := b.plan.Beamformer, *loaded
-	blocks := ceilDiv(coherent, tune("GROUPS", mostGroups)*groupBeams)
+	most := mostGroups
+	if len(f.Stations) <= 4*hopperStepStations { // the ring is then small, and blocks that drift apart overlap better
+		most /= 2
+	}
+	blocks := ceilDiv(coherent, most*groupBeams)
 	groups := ceilDiv(coherent, blocks*groupBeams)
 	k.threads = groups * groupThreads
 	cost := func(run int) int {
@@ -124,6 +112,6 @@ func (b *backend) hopperBeams(loaded *kernel, coherent, samples, channels int) b
 		}
 	}
 	_, _, stageBytes := beamStage(len(f.Stations))
-	stages := tune("STAGES", min(max(ringBytes*groups/mostGroups/stageBytes, 4), 8))
-	return beamLaunch{&k, groups * groupBeams, tune("RUN", run), barrierBytes + stages*stageBytes, []any{int32(stages)}}
+	stages := min(max(ringBytes*groups/mostGroups/stageBytes, 4), 8)
+	return beamLaunch{&k, groups * groupBeams, run, barrierBytes + stages*stageBytes, []any{int32(stages)}}
 }

@@ -67,7 +67,7 @@ extern "C" __global__ void __launch_bounds__(512, 1)
     for (int i = threadIdx.x; i < stages * STAGE_UNITS() * UNIT_CHUNKS * padding; i += blockDim.x) {
         *(uint4*)(shared + Ring::BARRIER_BYTES + i / padding * pitch + chunk_bytes + i % padding * 16) = {};
     }
-    const Ring ring(shared, stages, STAGE_UNITS() * UNIT_CHUNKS * pitch, warps);
+    const Ring ring(shared, stages, STAGE_UNITS() * UNIT_CHUNKS * pitch, 1, blockDim.x);
     __syncthreads();
     auto fill = [&](Ring::Position p, int first_unit) {
         const int count = min(STAGE_UNITS(), units - first_unit) * UNIT_CHUNKS;
@@ -96,13 +96,22 @@ extern "C" __global__ void __launch_bounds__(512, 1)
     out += (((size_t)blockIdx.z * all_beams + beam) * channels + channel) * samples * COMPONENTS();
     float4 sum = {}, kept = {};
     int sample = from, within = 0;
+
+    // Short products do not hide the wait for the factors, and leave the registers to read them a unit ahead.
+    const bool early = STEPS() <= MOST_STEPS / 2;
+    float factor[4];
+    auto read_factors = [&] {
+#pragma unroll
+        for (int i = 0; i < 4; i++) factor[i] = factors[4 * i];
+    };
+    read_factors();
 #pragma unroll 1
     for (int first_unit = 0; first_unit < units; first_unit += STAGE_UNITS()) {
         if (fills && ahead < units && elected()) fill(refill, ahead);
         __syncwarp();
         ring.enter(now);
 #pragma unroll 1
-        for (int unit = 0; unit < min(STAGE_UNITS(), units - first_unit); unit++, factors += UNIT_SPECTRA) {
+        for (int unit = 0; unit < min(STAGE_UNITS(), units - first_unit); unit++) {
             float sums[32];  // [chunk][polarisation][half of the chunk][RR, RI, IR, II]
             const uint32_t start = uniform(wgmma::start(ring.data(now) + unit * UNIT_CHUNKS * pitch));
             auto x = [&](int step) {
@@ -115,7 +124,7 @@ extern "C" __global__ void __launch_bounds__(512, 1)
                 if (step < STEPS()) wgmma::product<1, 1>(sums, weights[step], x(step));
             }
             wgmma::commit();
-            const float factor[4] = {factors[0], factors[4], factors[8], factors[12]};
+            if (!early) read_factors();
             wgmma::await<0>();
             wgmma::pin(sums);
 #pragma unroll
@@ -123,6 +132,8 @@ extern "C" __global__ void __launch_bounds__(512, 1)
                 const float* s = sums + i / 2 * 16 + i % 2 * 4;
                 detect_into(sum, voltage(s), voltage(s + 8), factor[i], STOKES_IQUV);
             }
+            if (first_unit + unit + 1 < units) factors += UNIT_SPECTRA;
+            if (early) read_factors();
             if (++within < sample_units) continue;
 
             // Four threads share a beam. Each keeps one of four samples, so that they store a row together.

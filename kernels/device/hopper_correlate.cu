@@ -31,14 +31,12 @@ struct Tile {
     uint32_t pitch, b_offset;                // from chunk to chunk of a stage, and to its inputs b
     float scale;
 
-    __device__ __forceinline__ void fill(const Ring& ring, Ring::Position p, int step) const {
-        ring.claim(p, STAGE_CHUNKS * (count_a + count_b) * CHUNK_BYTES);
-#pragma unroll 1
-        for (int chunk = 0; chunk < STAGE_CHUNKS; chunk++) {
-            const char* from = spectra + (size_t)(step * STAGE_CHUNKS + chunk) * (inputs * CHUNK_BYTES);
-            ring.copy(p, chunk * pitch, from + first_a * CHUNK_BYTES, count_a * CHUNK_BYTES);
-            if (count_b) ring.copy(p, chunk * pitch + b_offset, from + first_b * CHUNK_BYTES, count_b * CHUNK_BYTES);
-        }
+    // Each of the first warps fills one chunk of a stage. All of it would hold up one warp's group too long.
+    __device__ __forceinline__ void fill(const Ring& ring, Ring::Position p, int step, int chunk) const {
+        const char* from = spectra + (size_t)(step * STAGE_CHUNKS + chunk) * (inputs * CHUNK_BYTES);
+        ring.claim(p, (count_a + count_b) * CHUNK_BYTES);
+        ring.copy(p, chunk * pitch, from + first_a * CHUNK_BYTES, count_a * CHUNK_BYTES);
+        if (count_b) ring.copy(p, chunk * pitch + b_offset, from + first_b * CHUNK_BYTES, count_b * CHUNK_BYTES);
     }
 };
 
@@ -104,9 +102,11 @@ __device__ __forceinline__ void run(const Tile<STAGE_CHUNKS>& t, const Ring& rin
     Strip<FIRST, STAGE_CHUNKS> first;
     Strip<SECOND, STAGE_CHUNKS> second;
     Ring::Position now, before, refill;
-    const bool fills = uniform(threadIdx.x / 32) == 0;
+    const int warp = uniform(threadIdx.x / 32);
+    const bool fills = warp < STAGE_CHUNKS;
     if (fills && elected()) {
-        for (int step = 0; step < min(t.steps, (int)ring.stages - LAG); step++) t.fill(ring, {(uint32_t)step}, step);
+        for (int step = 0; step < min(t.steps, (int)ring.stages - LAG); step++)
+            t.fill(ring, {(uint32_t)step}, step, warp);
     }
     refill.stage = ring.stages - LAG;
 #pragma unroll 1
@@ -119,7 +119,7 @@ __device__ __forceinline__ void run(const Tile<STAGE_CHUNKS>& t, const Ring& rin
         second.add(t, ring.data(now), second_strip);
         if (SECOND) wgmma::commit();
         const int ahead = step + ring.stages - LAG;
-        if (fills && ahead < t.steps && elected()) t.fill(ring, refill, ahead);
+        if (fills && ahead < t.steps && elected()) t.fill(ring, refill, ahead, warp);
         __syncwarp();
         if (SECOND) wgmma::await<1>();
         before = now, now = ring.next(now), refill = ring.next(refill);
@@ -132,10 +132,10 @@ __device__ __forceinline__ void run(const Tile<STAGE_CHUNKS>& t, const Ring& rin
 // The tiles off the diagonal are numbered first.
 template <int TILE, int STAGE_CHUNKS>
 __device__ __forceinline__ void correlate(float2* visibilities, const char* spectra, int stations, int chunks,
-                                          int first_tile, int ring_bytes, float scale) {
+                                          int ring_bytes, float scale) {
     extern __shared__ __align__(1024) char shared[];
     const int inputs = 2 * stations, channels = gridDim.y, sides = (inputs + TILE - 1) / TILE;
-    const int number = first_tile + blockIdx.x, along = number - sides * (sides - 1) / 2;
+    const int number = blockIdx.x, along = number - sides * (sides - 1) / 2;
     const bool diagonal = TILE > 128 || along >= 0;
     int2 side = make_int2(along, along);
     if (!diagonal) side = triangle(number), side.y++;
@@ -153,7 +153,7 @@ __device__ __forceinline__ void correlate(float2* visibilities, const char* spec
     t.b_offset = diagonal ? 0 : TILE * CHUNK_BYTES, t.pitch = t.b_offset + strips * STRIP * CHUNK_BYTES;
     t.scale = scale;
     const Ring ring(shared, min(ring_bytes / (STAGE_CHUNKS * t.pitch), Ring::MOST_STAGES), STAGE_CHUNKS * t.pitch,
-                    4 * groups);
+                    STAGE_CHUNKS, 128 * groups);
     __syncthreads();
 
     const int group = uniform(threadIdx.x / 128), last = 2 * groups - 1 - group;
@@ -178,13 +178,13 @@ __device__ __forceinline__ void correlate(float2* visibilities, const char* spec
 // number of stages, and the spectra have SWIZZLE_32.
 extern "C" __global__ void __launch_bounds__(256, 1)
     correlate(float2* __restrict__ visibilities, const char* __restrict__ spectra, int stations, int chunks,
-              int first_tile, int ring_bytes, float scale) {
-    correlator::correlate<128, 4>(visibilities, spectra, stations, chunks, first_tile, ring_bytes, scale);
+              int ring_bytes, float scale) {
+    correlator::correlate<128, 4>(visibilities, spectra, stations, chunks, ring_bytes, scale);
 }
 
 // The same, for 129 to 192 inputs. Shorter stages leave it enough registers.
 extern "C" __global__ void __launch_bounds__(384, 1)
     correlate_wide(float2* __restrict__ visibilities, const char* __restrict__ spectra, int stations, int chunks,
-                   int first_tile, int ring_bytes, float scale) {
-    correlator::correlate<192, 2>(visibilities, spectra, stations, chunks, first_tile, ring_bytes, scale);
+                   int ring_bytes, float scale) {
+    correlator::correlate<192, 2>(visibilities, spectra, stations, chunks, ring_bytes, scale);
 }

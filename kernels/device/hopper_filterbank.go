@@ -15,6 +15,7 @@ type tile struct {
 	*kernel
 	tileShape
 	channels int
+	staged   bool
 	unit     float32 // undoes the scale at which samples are unpacked
 	twiddles cuda.Buffer
 }
@@ -24,10 +25,10 @@ type tileShape struct{ threads, spectra, pols, lastRadix int }
 // tileShapeFor is the shape that was fastest on an H100. Its points must fit in shared memory.
 func tileShapeFor(channels int) (tileShape, bool) {
 	shape, found := map[int]tileShape{
-		16: {256, 256, 2, 16}, 32: {256, 128, 2, 32}, 64: {256, 64, 2, 16}, 128: {256, 32, 2, 16}, 256: {256, 16, 2, 16},
+		16: {64, 64, 2, 16}, 32: {64, 32, 2, 32}, 64: {64, 16, 2, 16}, 128: {128, 16, 2, 16}, 256: {256, 16, 2, 16},
 		512: {256, 8, 2, 32}, 1024: {512, 8, 2, 32}, 2048: {512, 8, 1, 16}, 4096: {512, 4, 1, 16},
 	}[channels]
-	return tileShape{tune("THREADS", shape.threads), tune("SPECTRA", shape.spectra), tune("POLS", shape.pols), tune("LAST", shape.lastRadix)}, found && tune("F", 1) == 1
+	return shape, found
 }
 
 // chooseTile gives nil if the portable filter bank is to run.
@@ -44,10 +45,14 @@ func (c *Card) chooseTile(f kernels.Format, bank kernels.FilterBank) (*tile, err
 	if rows < 16 {
 		pitch = bank.Channels + bank.Channels/16 + 16/rows
 	}
+	k := kernel{name: filterBankKernel, threads: shape.threads, sharedBytes: 8 * rows * pitch}
+	if t.staged = f.Bits == 8 && shape.pols == 2 && shape.spectra <= hopperTaps; t.staged {
+		k.sharedBytes += 4 * (shape.spectra + hopperTaps) * bank.Channels
+	}
 	var err error
-	t.kernel, err = c.specialise(kernel{name: filterBankKernel, threads: shape.threads, sharedBytes: 8 * rows * pitch},
-		map[string]int{"LOG_N": int(log2(bank.Channels)), "BITS": f.Bits, "THREADS": shape.threads,
-			"LOG_SPECTRA": int(log2(shape.spectra)), "POLS": shape.pols, "LOG_LAST": int(log2(shape.lastRadix))})
+	t.kernel, err = c.specialise(k, map[string]int{"LOG_N": int(log2(bank.Channels)), "BITS": f.Bits,
+		"THREADS": shape.threads, "LOG_SPECTRA": int(log2(shape.spectra)), "POLS": shape.pols,
+		"LOG_LAST": int(log2(shape.lastRadix)), "STAGED": int(count(t.staged))})
 	return t, err
 }
 
@@ -73,14 +78,17 @@ func blockTwiddles(channels int) (table []float32) {
 	return table
 }
 
-// grid gives each thread block a run of tiles, so that it can prefetch, as long as that leaves many blocks for each
-// multiprocessor. It also returns the arguments that only this kernel takes.
+// grid gives a thread block that stages its samples a run of tiles, to pay for the history that it starts with.
+// Longer runs let neighbours drift apart, so that the cache no longer joins their stores. It also returns the
+// arguments that only this kernel takes.
 func (t *tile) grid(stations, subbands, from, to, multiprocessors int) (cuda.Dim, []any) {
-	const longestRun, waves, mostBlocks = 16, 24, 65535
-	group := min(tune("GROUP", 2), 1<<(bits.Len(uint(subbands))-1))
+	const largestGroup, leastWaves, mostBlocks = 8, 3, 65535
+	group := min(largestGroup, 1<<(bits.Len(uint(subbands))-1))
 	tiles, columns := ceilDiv(to, t.spectra)-from/t.spectra, stations*2/t.pols
-	run := min(tiles*columns*subbands/(waves*multiprocessors), longestRun)
-	run = tune("TILES", max(run, ceilDiv(tiles, mostBlocks)))
+	run := ceilDiv(tiles, mostBlocks)
+	if t.staged {
+		run = max(run, min(tiles*columns*subbands/(leastWaves*multiprocessors), max(t.channels/32, 8)))
+	}
 	return cuda.Dim{X: group * columns, Y: ceilDiv(tiles, run), Z: ceilDiv(subbands, group)},
 		[]any{int32(subbands), log2(group), int32(run)}
 }

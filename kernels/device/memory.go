@@ -14,7 +14,7 @@ const (
 	maxDepth = 2 // one block uploads while the one before it computes and downloads
 
 	// Batches this large fill the largest card, and let a block's download start well before its last kernel.
-	batchSpectraBytes = 2 << 30
+	batchSpectraBytes = 4 << 30
 	batchResultBytes  = 704 << 20
 
 	reserveBytes = 64 << 20 // left free for the driver, and for rounding each allocation up
