@@ -56,7 +56,7 @@ func TestSendRefusesWrongUsageBeforeItSends(t *testing.T) {
 func TestLiveExamplesPassTheCheck(t *testing.T) {
 	t.Parallel()
 	secret := fileOf(t, "secret", []byte("longer than sixteen bytes\n"))
-	for name, args := range map[string][]string{"live": nil, "lofar": nil, "multicast": nil,
+	for name, args := range map[string][]string{"live": nil, "lofar": nil, "multicast": nil, "nodes": nil,
 		"observatory-nats": {"--set=control.password_file=" + secret, "--set=control.secret_file=" + secret}} {
 		mustPipeline(t, append([]string{"check", filepath.Join(testenv.Root(t), "configs", name+".yaml")}, args...)...)
 	}

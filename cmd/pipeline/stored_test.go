@@ -245,7 +245,9 @@ func wantStoredFlags(t *testing.T, dir string) {
 		}
 	}
 	_, _, mask := storedFilterbank(t, dir)
-	if !slices.ContainsFunc(mask, func(s beam.Stretch) bool { return s.HighHz-s.LowHz < 13e3 && math.Abs(s.LowHz+s.HighHz-2*150048828.125) < 1 }) {
+	if !slices.ContainsFunc(mask, func(s beam.Stretch) bool {
+		return s.HighHz-s.LowHz < 13e3 && math.Abs(s.LowHz+s.HighHz-2*150048828.125) < 1
+	}) {
 		t.Errorf("the mask lacks the tone's channel: %+v", mask)
 	}
 	exported(t, dir, "uvfits")

@@ -34,15 +34,20 @@ func Calibration(cfg *config.Config, o *stages.Observation) ([]*kernels.Calibrat
 
 // Recalibration is Calibration with the text of a gains file in place of the config's.
 func Recalibration(cfg *config.Config, o *stages.Observation, text string) ([]*kernels.Calibration, error) {
+	table, err := gainsOf(o, text)
+	if err != nil {
+		return nil, err
+	}
+	return calibrate(cfg, o, table)
+}
+
+func gainsOf(o *stages.Observation, text string) (*gains, error) {
 	if len(text) > maxTableBytes {
 		return nil, fmt.Errorf("it is over the limit of %d MiB; is it the right file?", maxTableBytes>>20)
 	}
 	table := newGains(o.Stations, len(o.Subbands), o.Plan.Format.Pols)
 	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.TrimLeft(text, "\ufeff"))
-	if err := table.parse(splitLines(text)); err != nil {
-		return nil, err
-	}
-	return calibrate(cfg, o, table)
+	return table, table.parse(splitLines(text))
 }
 
 func calibrate(cfg *config.Config, o *stages.Observation, table *gains) ([]*kernels.Calibration, error) {

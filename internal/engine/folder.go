@@ -45,6 +45,9 @@ var ErrHoldsRun = errors.New("already holds a run")
 // earlierRun lists the files that an earlier run left in a folder, or refuses it. The ledger's come last and its
 // first segment last of all, so that a deletion which fails midway can be tried again.
 func earlierRun(dir string, overwrite bool) (paths []string, err error) {
+	if parts, _ := fs.Glob(os.DirFS(dir), partsFolder+"/*/"+leaseFile); len(parts) > 0 {
+		return nil, fmt.Errorf("%q %w that nodes shared, which even --overwrite leaves: choose another folder", dir, ErrHoldsRun)
+	}
 	var first string
 	for _, folder := range slices.Concat([]string{"."}, subfolders(dir), []string{ledgerFolder}) {
 		entries, err := os.ReadDir(filepath.Join(dir, folder))

@@ -209,6 +209,8 @@ func (l *Live) watch(ctx context.Context) (adopted *config.Config) {
 		} else if !begun {
 			begun = true
 			l.begin()
+		} else if l.shift != nil && l.shift.changed.Swap(false) {
+			l.describeRaw(false)
 		}
 		// Among nodes, ingest ends on the agreed sample, and a stop here would take what has arrived beyond it.
 		if at := l.stopAt.Load(); at != nil && !now.Before(*at) && (l.shift == nil || !begun || at.IsZero()) {

@@ -197,7 +197,9 @@ func (n *Node) Run(ctx context.Context) error {
 		release()
 		renewing.Wait()
 		finished := err == nil && ctx.Err() == nil && !s.yielded.Load()
-		if n.member.Release(context.WithoutCancel(ctx), finished); finished || err != nil || ctx.Err() != nil {
+		// A node that gave up waiting for packets, while others have some, must not send the spares home.
+		deaf := s.packets == 0 && !s.agreed.Load().Start.IsZero() && s.agreed.Load().Stop == nil && lease.Term == 1
+		if n.member.Release(context.WithoutCancel(ctx), finished && !deaf); finished || err != nil || ctx.Err() != nil {
 			return err
 		}
 	}

@@ -56,6 +56,11 @@ func (l *Live) writeReplay(folder string, start time.Time, length time.Duration)
 	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
 		return err
 	}
+	if l.shift != nil {
+		if err := l.narrowReplay(&cfg, filepath.Dir(path)); err != nil {
+			return err
+		}
+	}
 	if err := writeFile(path+".tmp", cfg.WriteYAML); err != nil {
 		return err
 	}

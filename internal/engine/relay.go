@@ -99,7 +99,7 @@ func (s *shift) entry(l *Live, r control.Request, log []nodes.Entry, roster node
 		return &nodes.Entry{Dump: &r.Seconds}, control.Reply{}, nil
 	case agreed.Stop != nil && agreed.Stop.Now && r.Command == "stop" && at.IsZero():
 		return nil, control.Reply{Block: -1, Message: stopMessage(*agreed.Stop)}, nil
-	case agreed.Stop != nil && agreed.Stop.Now:
+	case agreed.Stop != nil && (agreed.Stop.Now || !sealed.IsZero() && agreed.Stop.At.Before(sealed.Add(lead))):
 		return nil, control.Reply{}, errors.New("the run is already stopping")
 	case sealed.IsZero():
 	case at.IsZero():

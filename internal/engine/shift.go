@@ -29,6 +29,7 @@ type shift struct {
 	agreed  atomic.Pointer[nodes.Entry] // the start and the stop
 	first   atomic.Pointer[time.Time]
 	yielded atomic.Bool
+	changed atomic.Bool // since the raw recording's config, which has a copy of the changes, was written
 
 	mutex    sync.Mutex // guards the rest, and keeps Hold away from a run that is opening or has ended
 	live     *Live
@@ -36,6 +37,7 @@ type shift struct {
 	caughtUp chan struct{} // closed when the run has been given the log
 	heard    bool
 	from     time.Time
+	packets  int64 // in all, once it has ended
 	dumps    sync.WaitGroup
 }
 
@@ -76,7 +78,7 @@ func (s *shift) work(ctx context.Context, earlier nodes.Lease) error {
 	defer context.AfterFunc(ctx, func() { s.leave("stopped by a signal; the other nodes go on") })()
 	_, err = l.observe(running)
 	s.mutex.Lock()
-	s.live = nil
+	s.live, s.packets = nil, l.capture.Stats().Packets
 	s.mutex.Unlock()
 	s.dumps.Wait()
 	l.close()
@@ -187,6 +189,9 @@ func (s *shift) Hear(log []nodes.Entry, from int) (heard, late bool) {
 		slices.SortStableFunc(changes, func(a, b steering.Change) int { return a.At.Compare(b.At) })
 		for _, change := range changes {
 			late = s.follow(l, change) || late
+		}
+		if len(changes) > 0 {
+			s.changed.Store(true)
 		}
 		s.agree(log) // after the changes, some of which hold from the start
 		if heard = true; !s.heard {

@@ -65,7 +65,7 @@ func overtaken(c Change, others []Change, by time.Time) Change {
 	rest.Stations = slices.Clone(c.Stations)
 	for _, other := range others {
 		switch {
-		case !other.At.After(rest.At) || !other.At.Before(by):
+		case !other.At.After(c.At) || other.At.Before(rest.At) || !other.At.Before(by):
 		case len(c.Stations) > 0:
 			rest.Stations = slices.DeleteFunc(rest.Stations, func(name string) bool {
 				return slices.Contains(other.Stations, name)

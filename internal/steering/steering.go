@@ -41,8 +41,8 @@ type Steering struct {
 	pending []*prepared // by time, and then as they came
 	setting stages.Setting
 	array   *array.Array
-	turned  int64 // the step of the latest change of pointing
-	jumps   int   // changes of origin
+	turned  map[int64]bool // the steps that began a scan by a change of pointing
+	jumps   int            // changes of origin
 	scans   []scan
 }
 
@@ -54,7 +54,7 @@ type scan struct {
 
 // New makes a steering with no changes.
 func New(o Options) *Steering {
-	s := &Steering{o: o, array: o.Array, scans: []scan{{0, o.Array}}}
+	s := &Steering{o: o, array: o.Array, turned: map[int64]bool{0: true}, scans: []scan{{0, o.Array}}}
 	s.setting.Calibration = o.Observation.Calibration
 	if o.Model != nil {
 		s.setting.Delays = o.Model
@@ -193,8 +193,8 @@ func (s *Steering) At(origin, step int64) stages.Setting {
 func (s *Steering) apply(p *prepared) {
 	switch p.Command {
 	case Point:
-		if turn := cmp.Or(p.due, p.step); turn != s.turned {
-			s.turned = turn
+		if turn := cmp.Or(p.due, p.step); !s.turned[turn] {
+			s.turned[turn] = true
 			s.setting.Pointings++
 		}
 		s.array = s.array.With(p.index, p.pointing)

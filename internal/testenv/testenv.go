@@ -1,4 +1,4 @@
-// Package testenv finds what some tests need beside Go: recordings, outside readers and a GPU.
+// Package testenv finds what some tests need beside Go: recordings, outside readers, namespaces and a GPU.
 // A test that lacks one skips, unless SKYLEDGER_REQUIRE names it ("data,judges,gpu"); then it fails.
 package testenv
 
@@ -11,7 +11,7 @@ import (
 	"testing"
 )
 
-// Lack ends a test that cannot run for lack of something: "data", "judges" or "gpu".
+// Lack ends a test that cannot run for lack of something: "data", "judges", "namespaces" or "gpu".
 func Lack(t testing.TB, kind, reason string) {
 	t.Helper()
 	if slices.Contains(strings.Split(os.Getenv("SKYLEDGER_REQUIRE"), ","), kind) {

@@ -25,8 +25,9 @@ type clock struct {
 	running, begunAt, polled time.Duration
 	lenient                  time.Duration // no deadline passes before this
 
-	shared  *Sharing // or nil
-	planned int64    // the length, unless a shared observation is stopped
+	shared    *Sharing // or nil
+	heldUntil int64    // what was final when its clocks last jumped back
+	planned   int64    // the length, unless a shared observation is stopped
 }
 
 // sighting is one source's stray track.
@@ -182,13 +183,14 @@ func (l *Live) adopt(group []sighting) {
 		l.begin(origin)
 		l.succeed(first)
 		l.followEnd()
+	case l.shared != nil && l.heldUntil == l.final && first < l.final: // they are still catching up
 	case forwards:
 		l.sealOld(offset, first)
 		l.report(eventClockJump, -1, "the stations' clocks jump from about %s to %s, and are followed",
 			stamp(rate, due), stamp(rate, first))
 	case l.shared != nil:
 		l.sealOld(offset, math.MaxInt64)
-		l.holdOrigin(offset, due, first)
+		l.holdOrigin(due, first)
 	default:
 		l.sealOld(offset, math.MaxInt64)
 		l.finishIntegration()
@@ -247,7 +249,8 @@ func (l *Live) awaitInput(now time.Duration) {
 	}
 	l.report(eventNoInput, -1, "no usable packets came, so the whole observation is missing: check that the "+
 		"stations send to these addresses, and that no firewall is in the way")
-	l.begin(l.observation.Rate.Index(l.opened.Add(l.running)))
+	origin, _ := l.agreed(l.observation.Rate.Index(l.opened.Add(l.running)))
+	l.begin(origin)
 	l.stopReceiving()
 	l.ending = true
 	l.setClock(l.origin-l.samples(l.running), false)

@@ -173,13 +173,16 @@ type rig struct {
 	done   sync.WaitGroup
 }
 
-func startLive(t *testing.T, o ingest.LiveOptions) *rig {
+func startLive(t *testing.T, o ingest.LiveOptions, shared ...ingest.Sharing) *rig {
 	t.Helper()
 	live, err := ingest.OpenLive(t.Context(), o, make([]byte, ingest.LiveRingBytes(o)))
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(live.Close)
+	for _, s := range shared {
+		live.Share(s)
+	}
 	ctx, stop := context.WithTimeout(t.Context(), time.Minute)
 	r := &rig{audit: newAudit(t, o.Options), live: live, stop: stop, conns: dial(t, live)}
 	r.sent = make([][]byte, len(r.conns))

@@ -17,7 +17,7 @@ type Sharing struct {
 // Share must come before Run, if at all.
 func (l *Live) Share(s Sharing) { l.shared, l.planned = &s, l.length }
 
-// agreed gives the sample index at which to begin, once that is known.
+// agreed gives the sample index at which to begin. Until that is known, it is this input's first.
 func (l *Live) agreed(first int64) (origin int64, known bool) {
 	if l.shared == nil || !l.options.Start.IsZero() {
 		return first, true
@@ -25,7 +25,7 @@ func (l *Live) agreed(first int64) (origin int64, known bool) {
 	rate := l.observation.Rate
 	start := l.shared.Start(rate.Time(first))
 	if start.IsZero() {
-		return 0, false
+		return first, false
 	}
 	return rate.Index(start), true
 }
@@ -52,10 +52,10 @@ func (l *Live) followEnd() {
 
 // holdOrigin tells of clocks that have jumped back. A new origin would differ from node to node, so the packets are
 // dropped until they have passed what is sealed.
-func (l *Live) holdOrigin(offset, due, first int64) {
-	if rate := l.observation.Rate; l.offset-offset > l.limits.Window {
-		l.report(eventClockJump, -1, "the stations' clocks jump back from about %s to %s, or the senders had paused: "+
-			"nodes that share an observation drop the packets until they are past %s", stamp(rate, due),
-			stamp(rate, first), stamp(rate, l.origin+l.step(l.next).from))
-	}
+func (l *Live) holdOrigin(due, first int64) {
+	rate := l.observation.Rate
+	l.heldUntil = l.final
+	l.report(eventClockJump, -1, "the stations' clocks jump back from about %s to %s, or the senders had paused: "+
+		"nodes that share an observation drop the packets until they are past %s", stamp(rate, due),
+		stamp(rate, first), stamp(rate, l.origin+l.step(l.next).from))
 }
