@@ -12,6 +12,8 @@ import (
 	"github.com/klauspost/compress/zstd"
 	"github.com/nats-io/nats-server/v2/server"
 	"golang.org/x/sys/unix"
+
+	"github.com/skyledger/skyledger/internal/format/lofar"
 )
 
 // changesOfTheNight fall at the edges of tasks, and between them.
@@ -33,6 +35,10 @@ func compressed(t *testing.T, path string) string {
 func TestADistributedReplayGivesTheFilesOfALocalOne(t *testing.T) {
 	night := troubledNight(t)
 	source := func(name string) string { return filepath.Join(filepath.Dir(night), name) }
+	zeros := contentOf(t, source("B1.raw"))[:8000*(lofar.HeaderBytes+64)]
+	for packet := range slices.Chunk(zeros, lofar.HeaderBytes+64) {
+		clear(packet[lofar.HeaderBytes:])
+	}
 	stream := noiseStream()
 	threads := fileOf(t, "threads.vdif", slices.Concat(stream.noises(0, 130, 0, 1, 2), stream.noises(130, 170, 0, 2),
 		stream.noises(190, 260, 0, 1, 2))...)
@@ -50,7 +56,7 @@ func TestADistributedReplayGivesTheFilesOfALocalOne(t *testing.T) {
 		"of VDIF threads, of which one stops": {"200ms", []string{threads, "--backend", "cpu", "--set", vdifRate,
 			"--integration", "50ms", "--set", "input.reorder_window=20ms"}},
 		"of bare and compressed files": {"200ms", []string{compressed(t, source("A0.raw")), source("C1.raw"),
-			"--backend", "cpu", "--integration", "50ms"}},
+			fileOf(t, "dead.raw", zeros), "--backend", "cpu", "--integration", "50ms"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			out := filepath.Join(t.TempDir(), "out")
@@ -89,6 +95,19 @@ func TestATaskGoesFromAFailingWorkerToAnotherAndIsFlaggedIfItFailsOnAll(t *testi
 	}
 	if _, events := recordsOf(t, out); events["task_failed"] != 4 {
 		t.Errorf("the events are %v, want one for each task", events)
+	}
+}
+
+func TestWorkersFinishALocalReplayAndTheirFaultsAreInItsLedger(t *testing.T) {
+	args, out := []string{troubledNight(t), "--duration", "700ms"}, filepath.Join(t.TempDir(), "out")
+	stalled(t, out, "200", args...).kill()
+	coordinator, worker := coordinate(t, out, append(args, "--resume", "--task-duration", "130ms", "--inject", "crash@401")...)
+	background(t, append(worker, "--read", os.TempDir())...)
+	coordinator.says(1, `resumed at block [1-9]`)
+	coordinator.exitsWith(0)
+	sameRun(t, out, replayed(t, args...))
+	if r := balancedReport(t, out); len(r.Faults) != 1 || r.Blocks.Retried == 0 {
+		t.Errorf("%+v, want one fault and its retries", r)
 	}
 }
 

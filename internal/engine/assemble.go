@@ -12,6 +12,7 @@ import (
 	"go.uber.org/zap/zapcore"
 
 	"github.com/skyledger/skyledger/flagging"
+	"github.com/skyledger/skyledger/internal/cluster"
 	"github.com/skyledger/skyledger/internal/format/taskfile"
 	"github.com/skyledger/skyledger/stages"
 	"github.com/skyledger/skyledger/stages/gpu"
@@ -31,12 +32,15 @@ type assembler struct {
 	buffers  chan *taskfile.Buffer
 	fallback *performer
 	read     atomic.Int64
+
+	complaints map[flagging.Event]int64 // the end of the latest task that had each
 }
 
 func newAssembler(r *Replay) *assembler {
 	o := r.observation
 	a := &assembler{Replay: r, lanes: make([]laneState, len(o.Lanes)), unsent: make([][]flagging.Packets, len(o.Lanes)),
 		length: cmp.Or(o.Rate.Count(r.options.Config.Duration), ingest.Endless), buffers: make(chan *taskfile.Buffer, assembledBuffers)}
+	a.complaints = map[flagging.Event]int64{}
 	for range assembledBuffers {
 		a.buffers <- new(taskfile.Buffer)
 	}
@@ -113,17 +117,30 @@ func (a *assembler) learn(results []*result) (marks [][]ingest.Mark) {
 		state.seam, state.rest, state.readBytes = r.Stretch.Seam, r.Stretch.Rest, r.ReadBytes
 		marks = append(marks, state.seam)
 		for _, e := range r.Events {
-			if a.told.admit(e) {
+			if !a.lasts(e, r.task) && a.told.admit(e) {
 				a.log.Log(levelOf(e), e.Message)
 				_ = a.ledger.Event(e) // output meets the ledger's errors too
 			}
 		}
 		for _, f := range r.Faults {
-			a.log.Warn(fmt.Sprintf("task %s met the fault %s: %s", r.task.Name(), f.Name, f.Action))
-			_ = a.ledger.Fault(f)
+			if a.told.admitFault(f) {
+				a.log.Warn(fmt.Sprintf("task %s met the fault %s: %s", r.task.Name(), f.Name, f.Action))
+				_ = a.ledger.Fault(f)
+			}
 		}
 	}
 	return marks
+}
+
+// lasts reports whether an event tells of a station's levels what the task before told too.
+func (a *assembler) lasts(e flagging.Event, t cluster.Task) bool {
+	if e.Kind != flagging.EventZeros && e.Kind != flagging.EventClipping {
+		return false
+	}
+	key := flagging.Event{Kind: e.Kind, Station: e.Station, Lane: e.Lane}
+	until, known := a.complaints[key]
+	a.complaints[key] = t.To
+	return known && until >= t.From
 }
 
 func levelOf(e flagging.Event) zapcore.Level {

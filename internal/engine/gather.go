@@ -191,6 +191,9 @@ func (a *assembler) agree(s slice, results []*result, tasks []cluster.Task) bool
 
 // abandon makes the result of a task that no worker can do. Its samples are read here, and flagged as a lost block's.
 func (a *assembler) abandon(ctx context.Context, t cluster.Task, why string) error {
+	if err := a.inputs.unchanged(false); err != nil { // then every task fails, and flags would hide the cause
+		return err
+	}
 	root, err := os.OpenRoot(a.options.Out)
 	if err != nil {
 		return err

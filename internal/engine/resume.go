@@ -220,6 +220,7 @@ func (r *Replay) carryLedger() (err error) {
 		case b != nil && b.Number < r.from().Step*lanes:
 			missing, err = missing-b.Steps, w.Block(*b)
 		case record.Fault != nil:
+			r.told.admitFault(*record.Fault)
 			err = w.Fault(*record.Fault)
 		case record.Event != nil:
 			r.told.admit(*record.Event)

@@ -13,6 +13,7 @@ import (
 	"github.com/skyledger/skyledger/flagging"
 	"github.com/skyledger/skyledger/internal/cluster"
 	"github.com/skyledger/skyledger/internal/format/taskfile"
+	"github.com/skyledger/skyledger/internal/rfi"
 	"github.com/skyledger/skyledger/stages"
 	"github.com/skyledger/skyledger/stages/ingest"
 )
@@ -170,9 +171,13 @@ func (p *performer) run(ctx context.Context, t cluster.Task, work process, store
 	})
 	running.Go(func() {
 		defer close(blocks)
+		watch := rfi.NewWatch(p.observation)
 		for b := range own {
 			b.Record = reader.share.block(b.Record)
 			b.Work.Number, b.Work.Lane = b.Record.Number, b.Record.Lane
+			for _, e := range watch.Look(b) {
+				_ = p.Event(e)
+			}
 			blocks <- b
 		}
 	})

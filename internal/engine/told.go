@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"fmt"
 	"sync"
 
 	"github.com/skyledger/skyledger/flagging"
@@ -32,4 +33,9 @@ func (t *told) admit(e flagging.Event) bool {
 	t.counts[same]++
 	t.counts[kind]++
 	return true
+}
+
+// admitFault reports whether a fault is news. A result that was used after the last checkpoint is used again.
+func (t *told) admitFault(f flagging.Fault) bool {
+	return t.admit(flagging.Event{Kind: "fault", Station: -1, Message: fmt.Sprint(f.Time.UnixNano(), f.Name, f.Blocks)})
 }
