@@ -56,7 +56,9 @@ func (m *Member) Take(ctx context.Context) (own, earlier Lease, log []Entry, err
 		if err == nil {
 			presence, err = m.attend(ctx)
 		}
-		if err != nil {
+		if errors.Is(err, errTaken) {
+			err = nil
+		} else if err != nil {
 			m.forget()
 			m.complain(ctx, err)
 		}
@@ -76,7 +78,7 @@ func (m *Member) claim(ctx context.Context) error {
 	}
 	revision, err := m.bucket.write(ctx, m.key("share", lease.Share), lease, s.revision)
 	if err == nil {
-		m.lease, *s = lease, sight{lease, revision, time.Now()}
+		m.lease, *s = lease, sight{lease, revision, s.written, time.Now()}
 	}
 	return err
 }
@@ -163,7 +165,9 @@ func (m *Member) renew(ctx context.Context, h Holder, known bool) (replaced bool
 // If the broker is away, the lease lapses.
 func (m *Member) Release(ctx context.Context, finished bool) {
 	for range 3 { // a renewal may still be on its way
-		if m.lookAt(ctx, m.lease.Share) != nil || m.sights[m.lease.Share].Member != m.ID {
+		if err := m.lookAt(ctx, m.lease.Share); errors.Is(err, errTaken) {
+			continue
+		} else if err != nil || m.sights[m.lease.Share].Member != m.ID {
 			return
 		}
 		if m.lease.State = released; finished {

@@ -43,6 +43,7 @@ type Member struct {
 type sight struct {
 	Lease
 	revision uint64
+	written  time.Time // by the server's clock, of the last that was read
 	since    time.Time // from which it has been seen unchanged; zero after a failure to look
 }
 
@@ -183,11 +184,14 @@ func (m *Member) lookAt(ctx context.Context, share int) error {
 	if err != nil {
 		return err
 	}
+	if it.revision > 0 && it.revision < s.revision && !it.written.After(s.written) {
+		return errTaken // a replica that is behind has answered
+	}
 	if it.revision != s.revision || s.since.IsZero() {
 		s.revision, s.since = it.revision, time.Now()
 	}
 	if it.revision > 0 { // one that the broker has lost is still held
-		s.Lease = lease
+		s.Lease, s.written = lease, it.written
 	}
 	return nil
 }
