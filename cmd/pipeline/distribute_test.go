@@ -111,6 +111,17 @@ func TestWorkersFinishALocalReplayAndTheirFaultsAreInItsLedger(t *testing.T) {
 	}
 }
 
+func TestAWorkerOutlivesItsCoordinatorsEmbeddedServer(t *testing.T) {
+	args, out := []string{troubledNight(t), "--duration", "700ms"}, filepath.Join(t.TempDir(), "out")
+	job := append(args, "--resume", "--task-duration", "20ms", "--nats-listen", freeAddresses(t, 1)[0])
+	coordinator, worker := coordinate(t, out, job...)
+	w := background(t, append(worker, "--read", os.TempDir())...)
+	w.says(2, "is done")
+	coordinator.kill()
+	background(t, append([]string{"replay", "--distribute", "--out", out}, job...)...).exitsWith(0)
+	sameRun(t, out, replayed(t, args...))
+}
+
 // asServer, in the environment, makes the test binary a NATS server with that config file.
 const asServer = "SKYLEDGER_TEST_AS_SERVER"
 
@@ -120,7 +131,7 @@ func init() { //nolint:gochecknoinits // it must come before the binary acts as 
 		if err != nil {
 			panic(err)
 		}
-		s := server.New(options) //nolint:staticcheck // it panics, which is all that a test needs
+		s := server.New(options)
 		s.ConfigureLogger()
 		s.Start()
 		s.WaitForShutdown()
