@@ -182,8 +182,7 @@ func TestSeekingToAStartGivesWhatReadingUpToItGives(t *testing.T) {
 	var blocks, frames []byte
 	for n := range 150 {
 		blocks = append(blocks, guppi.Block(n)...)
-		frames = append(append(frames, formattest.Mark5B(16, 2, 0, 58850, 11045+n, 0)[:16]...), blocks[max(0, len(blocks)-10000):]...)
-		frames = append(frames, make([]byte, 10016*(n+1)-len(frames))...)
+		frames = append(frames, formattest.Mark5B(16, 2, 2500*n, 58850, 11045+n, 0)...)
 	}
 	for input, data := range map[string][]byte{
 		"{format: dada}":  dada.File(0, 150000, 4096, "TSAMP 1000", "FILE_SIZE 600000"),
