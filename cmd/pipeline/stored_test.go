@@ -84,6 +84,7 @@ func wantStoredReport(t *testing.T, dir string, printedThen []byte) {
 		t.Errorf("the report: %+v", r)
 	}
 	stdout, _ := mustPipeline(t, "report", dir, "--json")
+	stdout = strings.ReplaceAll(stdout, dir, filepath.Base(dir)) // as make.sh named it
 	var now, then any
 	if err := errors.Join(json.Unmarshal([]byte(stdout), &now), json.Unmarshal(printedThen, &then)); err != nil || !includes(now, then) {
 		t.Errorf("%v: the report was\n%s\nand is\n%s", err, printedThen, stdout)

@@ -127,7 +127,7 @@ func (b BeamFiles) open(part BeamPart, name string) (beam.Writer, error) {
 	h := b.header(part, format)
 	path := filepath.Join(b.Dir, partName(h.Name, part.Number)+format.suffix)
 	if part.state != nil {
-		return format.resume(path, h, part.state)
+		return format.resume(path, h, *part.state)
 	}
 	file := &beamFile{unused: []string{path}}
 	if name != "arrow" {

@@ -15,7 +15,7 @@ type BeamPart struct {
 	Start          time.Time // the leading edge of its first sample
 	Scan           int
 
-	state []byte // of its writer, if it is to be resumed
+	state *[]byte // of its writer, if it is to be resumed; a pointer keeps the type comparable
 }
 
 // BeamSink is one output of all beams.

@@ -99,7 +99,7 @@ func (s *beamStore) restore(origin int64, states []trackState) (err error) {
 		if t.parts, t.scan, t.start, t.next = state.Parts, state.Scan, state.Start, state.Next; state.Writer != nil {
 			start := s.observation.Rate.Time(origin + t.start*int64(s.observation.Plan.Beamformer.SampleLength()))
 			t.writer, err = s.open(BeamPart{Pointing: t.pointing, Beam: t.index, Number: t.parts - 1, Start: start,
-				Scan: t.scan, state: state.Writer})
+				Scan: t.scan, state: &state.Writer})
 		}
 	}
 	return err
