@@ -75,10 +75,14 @@ func (s *settings) register(c *cobra.Command, only ...string) {
 
 // load makes a config from one YAML file, or from recordings.
 func (s settings) load(paths []string) (*config.Config, error) {
+	return s.loadWith(config.FromFiles, paths)
+}
+
+func (s settings) loadWith(bare func(paths, sets []string) (*config.Config, error), paths []string) (*config.Config, error) {
 	i := slices.IndexFunc(paths, config.IsConfig)
 	switch {
 	case i < 0:
-		return config.FromFiles(paths, s)
+		return bare(paths, s)
 	case len(paths) > 1:
 		return nil, usagef("%q is a config or other text, not a recording: give one config, or only recordings", paths[i])
 	default:

@@ -33,7 +33,7 @@ func replayCommand() *cobra.Command {
 				}
 				return replayBundle(c, paths, f.sets, f.options)
 			}
-			o, err := f.load(func() (*config.Config, error) { return f.sets.load(paths) })
+			o, err := f.load(func() (*config.Config, error) { return f.sets.loadWith(config.FromRecordings, paths) })
 			if err == nil {
 				err = j.apply(c, &o)
 			}

@@ -61,6 +61,7 @@ type Config struct {
 
 	file    string            // as the user named it; empty for bare recordings
 	bare    bool              // made by FromFiles
+	unfound *unfound          // nil unless made by FromRecordings
 	parset  *Parset           // nil unless the file is one
 	origins map[string]origin // by key path, such as stations[0].name
 }

@@ -131,6 +131,9 @@ func (c *Config) apply(sets []string) error {
 			return err
 		}
 	}
+	if c.unfound != nil {
+		c.unfound.positions = c.Positions
+	}
 	return c.takePositions()
 }
 

@@ -186,7 +186,7 @@ func (c *Config) StationIndex(name string) int {
 
 func (c *Config) checkStationsExist(key string, names []string) error {
 	for i, name := range names {
-		if c.StationIndex(name) < 0 {
+		if c.StationIndex(name) < 0 && c.unfound == nil {
 			return c.Errorf(indexPath(key, i), "no station is named %s; use a name from stations", quote(name))
 		}
 	}

@@ -33,6 +33,12 @@ func (r *pipeline) findLanes() (*grouping, error) {
 	if files != nil {
 		return r.wire(files)
 	}
+	if cfg.Bare() { // each file of LOFAR packets is one station
+		if cfg, err = cfg.Found(cfg.Unfound()); err != nil {
+			return nil, err
+		}
+		r.options.Config = cfg
+	}
 	if key := packedKey(cfg); key == "input.format" && r.live {
 		return nil, cfg.Errorf(key, "a live run takes lofar or vdif")
 	} else if key != "" {

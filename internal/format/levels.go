@@ -36,3 +36,19 @@ func OffsetLevels(bits int) []float32 {
 	}
 	return levels
 }
+
+// PilesUp reports whether little-endian codes of 8 or 16 bits lie mostly at both ends of their range, as they do when
+// offset binary and two's complement are mixed up. The top byte of the lowest level is given.
+func PilesUp(payload []byte, bits int, lowest byte) bool {
+	if bits != 8 && bits != 16 {
+		return false
+	}
+	size, outer := bits/8, 0
+	for i := size - 1; i < len(payload); i += size {
+		if top := payload[i] - lowest; top < 64 || top >= 192 {
+			outer++
+		}
+	}
+	values := len(payload) / size
+	return values >= 256 && 4*outer > 3*values
+}

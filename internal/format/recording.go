@@ -2,6 +2,7 @@ package format
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"time"
 
@@ -34,6 +35,23 @@ type Recording interface {
 	// Resync is called when the window has been moved to any offset. Next then goes on with the first frame that
 	// starts there or later. A format that cannot find one returns errors.ErrUnsupported.
 	Resync() error
+}
+
+// ErrRate is wrapped by the error for a recording whose frames contradict its sample rate.
+var ErrRate = errors.New("the sample rate is wrong")
+
+// RateChecker is a Recording whose frames can contradict its sample rate.
+type RateChecker interface {
+	// CheckRate judges by all frames so far. Its error wraps ErrRate.
+	CheckRate() (warning string, err error)
+}
+
+// CheckRate asks a recording that is a RateChecker.
+func CheckRate(r Recording) (warning string, err error) {
+	if checker, ok := r.(RateChecker); ok {
+		return checker.CheckRate()
+	}
+	return "", nil
 }
 
 // Frame is one payload of one thread.

@@ -67,6 +67,9 @@ func inspectFrames(ctx context.Context, f *File, path string, in config.Input) (
 	s := summarise(d, threads, limits.MaxGap)
 	s.Packets, s.Histogram = c.packets, histogram(codes, d.Format.Packing.Levels)
 	s.Warnings = slices.Insert(c.warnings(s.MissingSamples, "frame", f.Window.Damage(), end), 0, d.Warnings...)
+	if _, err := format.CheckRate(f.Recording); err != nil {
+		s.Warnings = slices.Insert(s.Warnings, 0, err.Error())
+	}
 	s.Path, s.Compressed = path, f.Compressed()
 	return s, nil
 }

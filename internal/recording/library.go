@@ -2,6 +2,7 @@ package recording
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"sync"
 
@@ -34,6 +35,8 @@ type Entry struct {
 	ThreadIDs        []int // see format.Settings
 	Bytes, HeapBytes int64 // on disk, which is 0 for a pipe; to read it
 	Seekable         bool
+
+	measured bool // Samples is from the stamps at its end
 }
 
 // Open is OpenAny.
@@ -82,6 +85,12 @@ func (l *Library) Describe(path string, threadIDs []int) (*Entry, error) {
 	}
 	if !e.Counted {
 		e.Samples = f.size / int64(len(e.Threads)*e.PayloadBytes) * int64(e.Format.FrameSamples)
+		e.sample(f)
+	}
+	if warning, err := format.CheckRate(f.Recording); err != nil {
+		return nil, fmt.Errorf("cannot read %q: %w", path, err)
+	} else if warning != "" && f.Seekable() {
+		e.Warnings = append(e.Warnings, warning)
 	}
 	l.mutex.Lock()
 	defer l.mutex.Unlock()

@@ -48,24 +48,26 @@ func (f *File) skipFrames(index int64) {
 	if index <= d.First || f.Recording.Resync() != nil {
 		return
 	}
-	move := func(offset int64) error {
-		f.counter.source = io.NewSectionReader(f.file, offset, f.size-offset)
-		f.counter.bytes.Store(offset)
-		f.Window.Move(&f.counter, offset)
-		return f.Recording.Resync()
-	}
 	var low int64
 	for high := f.size; high-low > int64(d.PayloadBytes); {
 		middle := low + (high-low)/2
-		err := move(middle)
+		err := f.move(middle, f.size)
 		if p, found := glance(packets{f.Recording}); err == nil && found && p.Index <= index {
 			low = middle
 		} else {
 			high = middle
 		}
 	}
-	const margin = 64                                                 // frames of each thread
-	_ = move(max(low-margin*int64(len(d.Threads)*d.PayloadBytes), 0)) // Next meets any error again
+	const margin = 64                                                           // frames of each thread
+	_ = f.move(max(low-margin*int64(len(d.Threads)*d.PayloadBytes), 0), f.size) // Next meets any error again
+}
+
+// move has a Recording go on with some bytes at an offset.
+func (f *File) move(offset, bytes int64) error {
+	f.counter.source = io.NewSectionReader(f.file, offset, bytes)
+	f.counter.bytes.Store(offset)
+	f.Window.Move(&f.counter, offset)
+	return f.Recording.Resync()
 }
 
 // packets reads a recording's frames, whatever their threads.

@@ -66,9 +66,13 @@ func find(threads []format.Thread, t format.Thread) int {
 
 // follows reports whether a file carries on from another, at once or after a gap.
 func (e *Entry) follows(before *Entry) bool {
-	overlap := before.Samples / 2
-	if before.Counted { // threads that run ahead of each other end at different times
-		overlap = min(before.Samples/4, 16*int64(e.Format.FrameSamples))
+	const aheadBytes = 64 << 20 // threads that run ahead of each other end at different times
+	overlap, frame := before.Samples/2, int64(e.Format.FrameSamples)
+	switch {
+	case before.Counted, before.measured && len(e.Threads) == 1:
+		overlap = min(before.Samples/4, 16*frame)
+	case before.measured:
+		overlap = min(before.Samples/4, max(80, aheadBytes/int64(len(e.Threads)*e.PayloadBytes))*frame)
 	}
 	return before.Samples > 0 && e.Start() >= before.Start()+before.Samples-overlap &&
 		e.Name == before.Name && e.Observation == before.Observation &&
@@ -154,8 +158,9 @@ func (r *SetReader) Next() (format.Frame, error) {
 			}
 			return frame, nil
 		}
+		_, wrong := format.CheckRate(r.file.Recording)
+		r.Ended(r.Path(), cmp.Or(wrong, err), r.file.Window.Damage().CutBytes)
 		r.junk = r.Damage()
-		r.Ended(r.Path(), err, r.file.Window.Damage().CutBytes)
 		r.Close()
 	}
 	return format.Frame{}, io.EOF

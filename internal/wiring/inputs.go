@@ -79,6 +79,10 @@ func (w *Wiring) inTurn(threads []thread) (list []input, err error) {
 	}
 	const remedy = "leave it out, or say which streams are X and Y with stations[].x and y"
 	path := threads[0].set.Files[0].Path
+	if len(threads) == 1 && len(w.Config.Stations) > 1 && w.Config.Bare() {
+		return nil, w.Config.Errorf("input.threads", "%q has one thread, and each bare file is a station; if the files are "+
+			"X and Y, list both under one station's sources in a config", path)
+	}
 	if len(threads)%2 != 0 {
 		return nil, w.Config.Errorf("input.threads", "polarisations come in pairs of threads, and %q has %d; %s", path,
 			len(threads), remedy)

@@ -31,7 +31,7 @@ type station struct {
 // findStations gives each station of the config its threads, and adds the stations that it leaves to the recordings.
 func (w *Wiring) findStations(all []*recording.Entry, files map[string]*recording.Entry) (stations []station, err error) {
 	cfg := w.Config
-	given := cfg.Stations
+	given := cfg.Unfound()
 	if cfg.Bare() {
 		given = joinBare(given, recording.Sets(all))
 	}
@@ -80,6 +80,10 @@ func (w *Wiring) findStations(all []*recording.Entry, files map[string]*recordin
 	if len(stations) > kernels.MaxStations {
 		return nil, fmt.Errorf("the recordings hold %d stations, and the limit is %d", len(stations), kernels.MaxStations)
 	}
+	if cfg, err = cfg.Found(cfg.Stations); err != nil {
+		return nil, err
+	}
+	w.Config = cfg
 	for i, s := range cfg.Stations {
 		if cfg.StationIndex(s.Name) != i {
 			return nil, fmt.Errorf("two stations would be named %q: rename a file or a station", s.Name)

@@ -117,11 +117,30 @@ func (w *Wiring) agree(all []*recording.Entry) error {
 				"frame: %s", first.Path, e.Path, rule)
 		}
 		w.Format.FrameSamples = min(w.Format.FrameSamples, f.FrameSamples)
+	}
+	w.passOnWarnings(all)
+	return nil
+}
+
+// passOnWarnings gives each warning once, since the hundreds of files of a set share theirs.
+func (w *Wiring) passOnWarnings(all []*recording.Entry) {
+	files := map[string]int{}
+	for _, e := range all {
 		for _, warning := range e.Warnings {
-			w.warn("%q: %s", e.Path, warning)
+			files[warning]++
 		}
 	}
-	return nil
+	for _, e := range all {
+		for _, warning := range e.Warnings {
+			switch n := files[warning]; {
+			case n == 1:
+				w.warn("%q: %s", e.Path, warning)
+			case n > 1:
+				w.warn("%q and %d more: %s", e.Path, n-1, warning)
+			}
+			delete(files, warning)
+		}
+	}
 }
 
 // captured is the format of the packets in a capture, and empty for any other file.
@@ -167,7 +186,8 @@ func (w *Wiring) tune(inputs [][]input) error {
 			for station, own := range inputs {
 				if other := own[subband].pols[0].CentreHz; math.Abs(other-hz) > 1e-6*w.Rate.Hz() {
 					return fmt.Errorf("subband %d is centred on %.10g Hz at %s, and on %.10g Hz at %s: put the subbands in "+
-						"one order with stations[].x, or if the headers are wrong, set input.frequencies_hz",
+						"one order with stations[].x; or if the files are bands of one station, list them all under its sources "+
+						"in a config; or if the headers are wrong, set input.frequencies_hz",
 						subband, hz, cfg.Stations[0].Name, other, cfg.Stations[station].Name)
 				}
 			}

@@ -149,6 +149,8 @@ func (s *source) reportEnd(end error, cut int64) {
 	switch {
 	case errors.Is(end, recording.ErrCut):
 		s.report(eventCutFile, "%v: the packets before the cut are used", end)
+	case errors.Is(end, format.ErrRate):
+		s.report(eventReadError, "its products are not to be trusted, since %v", end)
 	case !errors.Is(end, io.EOF):
 		s.report(eventReadError, "the rest of the file counts as missing: %v", end)
 	case cut > 0:

@@ -75,6 +75,9 @@ func (h *header) arrange(l *axes, s format.Settings) {
 	case instrument == "CASPSR" && l.band.Channels == 1:
 		l.order, l.run = "FPT", 4
 		return
+	case h.parkes() && l.band.Channels == 1:
+		l.order, l.run = "FPT", 2048
+		return
 	case !h.Has("ORDER"):
 		if l.order = "TPF"; l.pols > 1 && l.band.Channels > 1 {
 			h.Warn("its header has no ORDER, so samples are read by time, polarisation and channel: " +
@@ -103,8 +106,32 @@ func (h *header) arrange(l *axes, s format.Settings) {
 	}
 }
 
+// parkes reports whether the samples are those of the ultra-wideband receiver at Parkes, whose headers do not say how
+// they are arranged or coded.
+func (h *header) parkes() bool {
+	return slices.Contains([]string{"UWB", "MEDUSA"}, h.Word("INSTRUMENT")) && h.Float("NBIT") == 16 && h.Float("NDIM") == 2
+}
+
+// encoding is that of the codes, or empty if nothing says.
+func (h *header) encoding(s format.Settings) string {
+	stated := cmp.Or(strings.ToUpper(s.Encoding), h.Word("ENCODING"))
+	if stated == "" && h.parkes() {
+		return "OFFSETBINARY"
+	}
+	return strings.NewReplacer("_", "", " ", "", "'", "").Replace(stated)
+}
+
+// checkCoding warns of samples that look like offset binary, where two's complement was only assumed.
+func (h *header) checkCoding(samples []byte, width int, s format.Settings) {
+	const lowest, enough = 0x80, 1 << 16
+	if h.encoding(s) == "" && !h.Has("ENDIAN") && format.PilesUp(samples[:min(len(samples), enough)], width, lowest) {
+		h.Warn("its values pile up at both ends, so the samples are probably offset binary: if so, set input.encoding " +
+			"to offset_binary")
+	}
+}
+
 func (h *header) levels(width int, s format.Settings) []float32 {
-	stated := strings.NewReplacer("_", "", " ", "", "'", "").Replace(cmp.Or(strings.ToUpper(s.Encoding), h.Word("ENCODING")))
+	stated := h.encoding(s)
 	big := strings.HasPrefix(h.Word("ENDIAN"), "BIG")
 	switch {
 	case width == 32 && (big || strings.Contains(h.Word("DATATYPE")+h.Word("DATA_TYPE"), "INT")):

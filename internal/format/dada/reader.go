@@ -49,6 +49,7 @@ func Open(w *format.Window, s format.Settings) (format.Recording, error) {
 	if err != nil {
 		return nil, err
 	}
+	h.checkCoding(w.View(0), l.bits, s)
 	f := l.format(hz, levels)
 	r.shift, r.next = shift, r.next+shift
 	r.data, r.stated = int64(h.size+r.skip), int64(h.size)+int64(min(h.Float("FILE_SIZE"), 1e18))

@@ -52,6 +52,23 @@ func TestInstrumentsAndSettingsDecideWhatTheHeaderLeavesOpen(t *testing.T) {
 		func(code uint32, _ int) float32 { return float32(code&255<<8|code>>8) - 32768 }, 0, [2]int{0, 9})
 }
 
+func TestParkesHasRunsOfEachPolarisationInOffsetBinary(t *testing.T) {
+	d := formattest.DADA{Bits: 16, Parts: 2, Pols: 2, Channels: 1, Order: "FPT", Run: 2048}
+	for _, line := range []string{"INSTRUMENT UWB", "INSTRUMENT Medusa"} {
+		formattest.Read(t, Open, d.File(0, 4096, 4096, line), none).Check(t,
+			func(code uint32, _ int) float32 { return float32(code) - 32768 }, 0, [2]int{0, 4096})
+	}
+}
+
+func TestOffsetBinaryThatIsNotDeclaredIsWarnedOf(t *testing.T) {
+	for samples, want := range map[string]bool{"\x7e\x81\x85\x7a": true, "\xfe\x01\x05\xfa": false} {
+		r := formattest.Read(t, Open, append(plain.File(0, 0, 4096), strings.Repeat(samples, 100)...), none)
+		if strings.Contains(fmt.Sprint(r.Warnings), "input.encoding") != want {
+			t.Errorf("%q: %q", samples, r.Warnings)
+		}
+	}
+}
+
 func TestHeadersAsWritersLeaveThemGiveTheSameSamples(t *testing.T) {
 	spaces := plain.File(0, 9000, 4096)
 	copy(spaces, bytes.ReplaceAll(spaces[:4096], []byte{0}, []byte(" ")))

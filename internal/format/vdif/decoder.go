@@ -16,7 +16,9 @@ type Decoder struct {
 	epochs          [64]int64 // the start of each, in seconds that count on through leap seconds
 	origin          int64     // of index 0, on that scale
 	framesPerSecond int64
-	standIn         bool // for a live source that had sent nothing
+	numbering       numbering
+	leading         int64 // invalid frames before the first valid one
+	standIn         bool  // for a live source that had sent nothing
 
 	progress            []progress // [thread]
 	newest              int64      // the index of the latest valid frame
@@ -62,6 +64,9 @@ func (d *Decoder) decode(h Header, payload []byte) (f format.Frame, before int64
 		d.lose(1)
 		return f, 0, false
 	}
+	if !h.Invalid {
+		d.note(h)
+	}
 	f.Thread, f.Condition = thread, format.Untimed
 	if !known {
 		f.Thread = format.OtherThread
@@ -83,7 +88,7 @@ func (d *Decoder) decode(h Header, payload []byte) (f format.Frame, before int64
 
 // carriesOn reports whether the stamp of an invalid frame, which may be junk, fits those before it.
 func (d *Decoder) carriesOn(thread int, index int64) bool {
-	const early = 64 // frames that may be invalid before the first valid one
+	early := max(64, d.leading) // frames that may be invalid before the first valid one
 	due, first := d.progress[thread].due, d.description.First
 	if due == first && index < first {
 		return index >= first-early*d.length()

@@ -18,6 +18,8 @@ const (
 
 	// nearSeconds is how far apart neighbouring frames can be, and still be from one clock.
 	nearSeconds = 60
+
+	rateRemedy = "set input.sample_rate_hz to the samples in a second of one channel, twice its bandwidth if they are real"
 )
 
 // sender tells threads apart: each station counts its own.
@@ -80,6 +82,7 @@ func describe(headers []Header, s format.Settings) (*Decoder, error) {
 	if len(valid) == 0 {
 		valid = slices.Clone(headers)
 	}
+	d.leading = int64(slices.Index(headers, valid[0]))
 	typical, timely := d.firstClock(valid)
 	d.origin = d.second(timely[0])
 	astray := func(h Header) bool {
@@ -213,15 +216,15 @@ func (d *Decoder) findRate(typical Header, headers []Header, s format.Settings) 
 	}
 	rate, err := format.RateOf(hz, utc(d.origin, s))
 	d.description.Rate, d.framesPerSecond = rate, rate.Samples/samples
-	const remedy = "set input.sample_rate_hz to the samples in a second of one channel"
+	d.numbering.highest, d.numbering.judged = numbers[len(numbers)/2], rollsOver
 	switch {
 	case err != nil:
-		return errors.Join(err, errors.New(remedy))
+		return errors.Join(err, errors.New(rateRemedy))
 	case rate.Seconds != 1 || rate.Samples%samples != 0:
-		return fmt.Errorf("%.10g samples a second are no whole number of its frames of %d samples: %s", hz, samples, remedy)
+		return fmt.Errorf("%.10g samples a second are no whole number of its frames of %d samples: %s", hz, samples, rateRemedy)
 	case numbers[len(numbers)/2] >= d.framesPerSecond:
 		return fmt.Errorf("%.10g samples a second are %d of its frames, but they are numbered up to %d: %s",
-			hz, d.framesPerSecond, numbers[len(numbers)-1], remedy)
+			hz, d.framesPerSecond, numbers[len(numbers)-1], rateRemedy)
 	case stated != 0 && stated != hz:
 		d.warn("its headers state %.10g samples a second, and input.sample_rate_hz overrides that with %.10g", stated, hz)
 	case seen > rate.Samples || rollsOver && seen < rate.Samples:
@@ -247,16 +250,7 @@ func (d *Decoder) compareClocks(headers []Header, astray func(Header) bool, s fo
 
 // checkCoding warns of a payload whose codes pile up at both ends, as those of two's complement do.
 func (d *Decoder) checkCoding(payload []byte, s format.Settings) {
-	if d.layout.Bits != 8 && d.layout.Bits != 16 || s.Encoding != "" {
-		return
-	}
-	size, outer := d.layout.Bits/8, 0
-	for i := size - 1; i < len(payload); i += size {
-		if payload[i] < 64 || payload[i] >= 192 {
-			outer++
-		}
-	}
-	if values := len(payload) / size; values >= 256 && 4*outer > 3*values {
+	if s.Encoding == "" && format.PilesUp(payload, d.layout.Bits, 0) {
 		d.warn("its codes pile up at both ends, so the samples are probably two's complement, against the standard: " +
 			"if so, set input.encoding to twos_complement")
 	}

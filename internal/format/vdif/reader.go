@@ -42,6 +42,7 @@ type Reader struct {
 	marker marker
 	window *format.Window
 	whole  []byte
+	prefix int // bytes before each frame
 
 	// So many Untimed frames of a thread are handed out next, and then the frame that is held.
 	owed       int64
@@ -62,7 +63,11 @@ func Open(w *format.Window, s format.Settings) (format.Recording, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Reader{Decoder: d, marker: m, window: w}, nil
+	r := &Reader{Decoder: d, marker: m, window: w}
+	if prefixed(w.View(0)) {
+		r.prefix = vtpBytes
+	}
+	return r, nil
 }
 
 // Resync forgets the frames before the window was moved.
@@ -104,18 +109,21 @@ func (r *Reader) Next() (format.Frame, error) {
 // read consumes the next frame. It has no payload if another starts inside it.
 func (r *Reader) read() (h Header, payload []byte, offset int64, found bool) {
 	w, size := r.window, r.layout.FrameBytes
-	view := w.View(size + fullBytes)
+	if r.prefix > 0 && !r.adrift {
+		w.Advance(min(r.prefix, len(w.View(r.prefix))))
+	}
+	view := w.View(size + r.prefix + fullBytes)
 	if h, found = r.marker.at(view); !found {
 		if !r.seek() {
 			return h, nil, 0, false
 		}
-		view = w.View(size + fullBytes)
+		view = w.View(size + r.prefix + fullBytes)
 		h, _ = r.marker.at(view)
 	}
 	offset, r.adrift, r.whole = w.Offset(), false, nil
-	if _, followed := r.marker.at(view[min(size, len(view)):]); !followed {
+	if _, followed := r.marker.at(view[min(size+r.prefix, len(view)):]); !followed {
 		if inner := r.marker.find(view[1:min(size+h.HeaderBytes()-1, len(view))]); inner >= 0 {
-			w.Discard(1 + inner)
+			w.Discard(max(1+inner-r.prefix, 0))
 			return h, nil, offset, true
 		}
 	}
@@ -146,7 +154,7 @@ func (r *Reader) seek() (found bool) {
 		}
 		w.Advance(len(view) - fullBytes)
 	}
-	switch skipped, size := w.Offset()-from, int64(r.layout.FrameBytes); {
+	switch skipped, size := w.Offset()-from, int64(r.layout.FrameBytes+r.prefix); {
 	case r.adrift:
 	case skipped%size == 0 && (found || marked):
 		r.lose(skipped / size)

@@ -11,6 +11,7 @@ import (
 
 const (
 	maxLeadingJunk = 1 << 20 // bounds the time that it takes to refuse a file in another format
+	maxLeadingFill = 16 << 20
 
 	// Within these bounds, threads are looked for until each has had so many frames since the last new one came.
 	surveyFrames                = 256
@@ -19,8 +20,13 @@ const (
 
 // findFirst looks for the first header of a recording. VDIF has no sync word, so it wants a second header that agrees.
 func findFirst(w *format.Window) (h Header, offset int, err error) {
-	view := w.View(2 * maxLeadingJunk)
-	for offset = range min(len(view), maxLeadingJunk) {
+	from := leadingFill(w)
+	view := w.View(from + 2*maxLeadingJunk)
+	if prefixed(view) {
+		h, _ = ParseHeader(view[vtpBytes:])
+		return h, vtpBytes, nil
+	}
+	for offset = from; offset < min(len(view), from+maxLeadingJunk); offset++ {
 		if offset+legacyBytes > len(view) || view[offset+11] >= 0x40 { // a short cut past most: the version is over 1
 			continue
 		}
@@ -28,10 +34,10 @@ func findFirst(w *format.Window) (h Header, offset int, err error) {
 		if !ok || !h.plausible() || h.PayloadBytes() > format.MaxPayloadBytes {
 			continue
 		}
-		if offset == 0 {
-			view = w.View(2*h.FrameBytes + fullBytes)
+		if offset == from {
+			view = w.View(from + 2*h.FrameBytes + fullBytes)
 		}
-		if confirmed(h, view[offset:]) || offset == 0 && alone(h, view) {
+		if confirmed(h, view[offset:], h.FrameBytes) || offset == 0 && alone(h, view) {
 			return h, offset, nil
 		}
 	}
@@ -39,6 +45,9 @@ func findFirst(w *format.Window) (h Header, offset int, err error) {
 		return h, 0, err
 	}
 	switch h, ok := ParseHeader(view); {
+	case from > 0:
+		return h, 0, fmt.Errorf("%w: its first %d bytes are the pattern that recorders write for lost data, and no frame "+
+			"follows them; if one comes later, cut off what is before it", format.ErrSpoilt, from)
 	case !ok || !h.plausible() || h.Extended[1] != syncWord && (h.Legacy || h.Extended != [4]uint32{} || h.Seconds == 0):
 	case h.PayloadBytes() > format.MaxPayloadBytes:
 		return h, 0, fmt.Errorf("%w: it starts like VDIF, but claims frames of %d bytes, and the limit is %d",
@@ -50,9 +59,27 @@ func findFirst(w *format.Window) (h Header, offset int, err error) {
 	return h, 0, format.ErrUnrecognised
 }
 
+// leadingFill is the bytes of fill pattern that a stream starts with, up to the limit.
+func leadingFill(w *format.Window) (n int) {
+	for ; n < maxLeadingFill; n += 8 {
+		if view := w.View(n + 8); len(view) < n+8 || binary.LittleEndian.Uint64(view[n:]) != fill {
+			break
+		}
+	}
+	return n
+}
+
+// prefixed reports whether a stream is datagrams as they arrived, each frame after its VTP sequence number.
+func prefixed(view []byte) bool {
+	h, ok := ParseHeader(view[min(vtpBytes, len(view)):])
+	stride := h.FrameBytes + vtpBytes
+	return ok && h.plausible() && confirmed(h, view[vtpBytes:], stride) &&
+		apart(int64(binary.LittleEndian.Uint64(view)>>1), int64(binary.LittleEndian.Uint64(view[stride:])>>1)) < 1<<16
+}
+
 // confirmed reports whether a header is followed by another of its kind, perhaps after a spoilt one.
-func confirmed(h Header, view []byte) bool {
-	for _, at := range []int{h.FrameBytes, 2 * h.FrameBytes} {
+func confirmed(h Header, view []byte, stride int) bool {
+	for _, at := range []int{stride, 2 * stride} {
 		next, ok := ParseHeader(view[min(at, len(view)):])
 		if ok && next.Layout == h.Layout && next.Version == h.Version && next != h && !regular(view) &&
 			(next.Station == h.Station || apart(next.Seconds, h.Seconds) <= nearSeconds) {
@@ -110,7 +137,7 @@ func (c *census) decoder(s format.Settings) (*Decoder, error) {
 
 // survey looks ahead at the frames from an offset on.
 func survey(w *format.Window, m marker, offset int) (c census) {
-	for offset < leastSurveyed || offset < mostSurveyed && !c.done() {
+	for from := offset; offset < from+leastSurveyed || offset < from+mostSurveyed && !c.done(); {
 		view := w.View(offset + 2*m.layout.FrameBytes + fullBytes)
 		at := m.find(view[min(offset, len(view)):])
 		if at < 0 && w.Err() != nil {
