@@ -67,7 +67,7 @@ func (b *bench) prototype() []float64 {
 		if h[j] = 1; b.Taps > 1 {
 			t := 2*float64(j) + 1 - length
 			h[j] = math.Sin(float64(2*b.Taps-1)*math.Pi*t/(4*length)) / math.Sin(math.Pi*t/(4*length)) *
-				bessel(9.0695*math.Sqrt(1-math.Pow(t/(length-1), 2)))
+				bessel(9.0695*math.Sqrt(1-t*t/(length-1)/(length-1)))
 		}
 		norm = math.Hypot(norm, h[j])
 	}

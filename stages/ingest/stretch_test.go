@@ -25,12 +25,14 @@ func essenceOf(plan *kernels.Plan, b *stages.Block) essence {
 	e := essence{record: b.Record, spectra: b.Work.Correlate}
 	const cellBytes = 4 // one slot of 8 bits
 	for station, in := range b.Work.Inputs {
-		frames := append(append([]byte{}, in.Frames[0]...), in.Frames[1]...)
+		seam := int64(len(in.Frames[0]))
 		for i := range e.spectra.Count {
 			if e.spectra.Valid[station][i/64]>>(i%64)&1 == 1 {
-				from := plan.Correlator.WindowStart(e.spectra.First+int64(i)) - in.First
-				e.samples = crc32.Update(e.samples, crc32.IEEETable,
-					frames[from*cellBytes:][:plan.Correlator.Window()*cellBytes])
+				// Only the window is read: the rest of a frame may still be written.
+				from := (plan.Correlator.WindowStart(e.spectra.First+int64(i)) - in.First) * cellBytes
+				to := from + int64(plan.Correlator.Window())*cellBytes
+				e.samples = crc32.Update(e.samples, crc32.IEEETable, in.Frames[0][min(from, seam):min(to, seam)])
+				e.samples = crc32.Update(e.samples, crc32.IEEETable, in.Frames[1][max(from-seam, 0):max(to-seam, 0)])
 			}
 		}
 	}
