@@ -9,21 +9,28 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/klauspost/compress/zstd"
+
 	"github.com/skyledger/skyledger/internal/config"
+	"github.com/skyledger/skyledger/internal/format/formattest"
 )
 
 // fastFile has the frames [from, to) of 8000 samples, of which there are 1000 in a second. So its first tell little.
 func fastFile(t *testing.T, name string, from, to int) string {
 	t.Helper()
+	return fileOf(t, name, fastFrames(0, from, to))
+}
+
+func fastFrames(thread, from, to int) []byte {
 	s := noiseStream()
 	s.rate, s.samples = 8000000, 8000
-	frame := s.noise(0, 0)
+	frame := s.noise(thread, 0)
 	var data []byte
 	for n := from; n < to; n++ {
 		binary.LittleEndian.PutUint64(frame, uint64(s.epoch<<24|n%1000)<<32|uint64(s.second+n/1000))
 		data = append(data, frame...)
 	}
-	return fileOf(t, name, data)
+	return data
 }
 
 func TestALateStationIsNoPartOfAnothersSet(t *testing.T) {
@@ -31,6 +38,19 @@ func TestALateStationIsNoPartOfAnothersSet(t *testing.T) {
 	wantAccounts(t, replayed(t, early, fastFile(t, "b", 400, 700), rate),
 		[3]int64{700 * 8000, 100 * 8000, 0}, [3]int64{700 * 8000, 400 * 8000, 0})
 	wantAccounts(t, replayed(t, fastFile(t, "next", 600, 700), early, rate), [3]int64{700 * 8000, 0, 0})
+}
+
+func TestAThreadThatLagsByMegabytesIsKept(t *testing.T) {
+	data := slices.Concat(fastFrames(0, 0, 400), fastFrames(5, 100, 400))
+	for _, data := range [][]byte{data, must(zstd.NewWriter(nil)).EncodeAll(data, nil)} {
+		wantAccounts(t, replayed(t, fileOf(t, "a", data), "--set=input.sample_rate_hz=8e6"), [3]int64{800 * 8000, 100 * 8000, 0})
+	}
+}
+
+func TestAFileThatIsOnlyAHeaderDoesNotPartItsSet(t *testing.T) {
+	d := formattest.DADA{Bits: 8, Parts: 2, Pols: 2, Channels: 1, Order: "TPF", Run: 1}
+	wantAccounts(t, replayed(t, fileOf(t, "a", d.File(0, 2000, 4096)), fileOf(t, "b", d.File(2000, 2000, 4096)),
+		fileOf(t, "c", d.File(3000, 6000, 4096))), [3]int64{6000, 1000, 0})
 }
 
 func TestAWrongRateIsFoundBeyondTheFirstFrames(t *testing.T) {

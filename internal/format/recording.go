@@ -54,6 +54,20 @@ func CheckRate(r Recording) (warning string, err error) {
 	return "", nil
 }
 
+// ThreadFinder is a Recording that can name its frames of OtherThread.
+type ThreadFinder interface {
+	// LateThreads lists those so far that begin near the recording's start, for Settings.ThreadIDs.
+	LateThreads() []int
+}
+
+// LateThreads asks a recording that is a ThreadFinder.
+func LateThreads(r Recording) []int {
+	if finder, ok := r.(ThreadFinder); ok {
+		return finder.LateThreads()
+	}
+	return nil
+}
+
 // Frame is one payload of one thread.
 type Frame struct {
 	Packet     // its Index counts from the description's Rate.Epoch, and may be any number

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"sync"
 
 	"github.com/skyledger/skyledger/internal/format"
@@ -70,13 +71,31 @@ func (l *Library) open(path string, threadIDs []int) (_ *File, err error) {
 
 // Describe looks at a file in which a config expects some threads. Its entry is nil if it holds LOFAR packets.
 func (l *Library) Describe(path string, threadIDs []int) (*Entry, error) {
+	e, late, err := l.describe(path, threadIDs)
+	if len(late) > 0 {
+		e, _, err = l.describe(path, slices.Concat(threadIDs, late))
+	}
+	if e == nil {
+		return nil, err
+	}
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	if l.entries == nil {
+		l.entries = map[string]*Entry{}
+	}
+	l.entries[path] = e
+	return e, nil
+}
+
+// describe also lists the threads that it met after the file's first frames.
+func (l *Library) describe(path string, threadIDs []int) (_ *Entry, late []int, _ error) {
 	f, err := l.open(path, threadIDs)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	defer f.Close()
 	if f.Recording == nil {
-		return nil, nil
+		return nil, nil, nil
 	}
 	e := &Entry{Path: path, Description: f.Recording.Describe(), ThreadIDs: threadIDs,
 		Bytes: f.size, HeapBytes: f.heap, Seekable: f.Seekable()}
@@ -88,17 +107,11 @@ func (l *Library) Describe(path string, threadIDs []int) (*Entry, error) {
 		e.sample(f)
 	}
 	if warning, err := format.CheckRate(f.Recording); err != nil {
-		return nil, fmt.Errorf("cannot read %q: %w", path, err)
+		return nil, nil, fmt.Errorf("cannot read %q: %w", path, err)
 	} else if warning != "" && f.Seekable() {
 		e.Warnings = append(e.Warnings, warning)
 	}
-	l.mutex.Lock()
-	defer l.mutex.Unlock()
-	if l.entries == nil {
-		l.entries = map[string]*Entry{}
-	}
-	l.entries[path] = e
-	return e, nil
+	return e, format.LateThreads(f.Recording), nil
 }
 
 // count reads a short recording to its end. It passes over stamps that are more than a minute after the first.

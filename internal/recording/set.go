@@ -22,7 +22,10 @@ func (e *Entry) Start() int64 { return e.First + e.Shift }
 // Sets joins files, whose shifts are set, into the recordings that they are parts of. Those come in the order in which
 // one of their files was first given.
 func Sets(entries []*Entry) (sets []*Set) {
-	byTime := func(a, b *Entry) int { return cmp.Or(cmp.Compare(a.Start(), b.Start()), cmp.Compare(a.Path, b.Path)) }
+	byTime := func(a, b *Entry) int { // a file that is only a header comes before one with the same start
+		return cmp.Or(cmp.Compare(a.Start(), b.Start()), cmp.Compare(min(a.Samples, 1), min(b.Samples, 1)),
+			cmp.Compare(a.Path, b.Path))
+	}
 	for _, e := range slices.SortedFunc(slices.Values(entries), byTime) {
 		var best *Set
 		for _, s := range sets { // where headers do not tell stations apart, their files' names may
@@ -66,15 +69,14 @@ func find(threads []format.Thread, t format.Thread) int {
 
 // follows reports whether a file carries on from another, at once or after a gap.
 func (e *Entry) follows(before *Entry) bool {
-	const aheadBytes = 64 << 20 // threads that run ahead of each other end at different times
 	overlap, frame := before.Samples/2, int64(e.Format.FrameSamples)
-	switch {
+	switch { // threads that run ahead of each other end at different times
 	case before.Counted, before.measured && len(e.Threads) == 1:
 		overlap = min(before.Samples/4, 16*frame)
 	case before.measured:
 		overlap = min(before.Samples/4, max(80, aheadBytes/int64(len(e.Threads)*e.PayloadBytes))*frame)
 	}
-	return before.Samples > 0 && e.Start() >= before.Start()+before.Samples-overlap &&
+	return (before.Samples > 0 || before.Counted) && e.Start() >= before.Start()+before.Samples-overlap &&
 		e.Name == before.Name && e.Observation == before.Observation &&
 		slices.ContainsFunc(e.Threads, func(t format.Thread) bool { return find(before.Threads, t) >= 0 })
 }

@@ -45,10 +45,14 @@ type Part struct {
 
 // Name is for messages.
 func (p Part) Name() string {
-	if len(p.Set.Threads) == 1 {
-		return fmt.Sprintf("%q", p.Set.Files[0].Path)
+	name := fmt.Sprintf("%q", p.Set.Files[0].Path)
+	if len(p.Set.Files) > 1 {
+		name = "the set of " + name
 	}
-	return fmt.Sprintf("%q, thread %d", p.Set.Files[0].Path, p.Set.Threads[p.Thread].ID)
+	if len(p.Set.Threads) == 1 {
+		return name
+	}
+	return fmt.Sprintf("%s, thread %d", name, p.Set.Threads[p.Thread].ID)
 }
 
 // New wires the files that a config names. It sets their shifts.

@@ -2,6 +2,7 @@ package vdif
 
 import (
 	"math"
+	"slices"
 
 	"github.com/skyledger/skyledger/internal/format"
 )
@@ -16,6 +17,7 @@ type Decoder struct {
 	epochs          [64]int64 // the start of each, in seconds that count on through leap seconds
 	origin          int64     // of index 0, on that scale
 	framesPerSecond int64
+	late            map[int]int // frames of the first station's threads that the description lacks, by id
 	numbering       numbering
 	leading         int64 // invalid frames before the first valid one
 	standIn         bool  // for a live source that had sent nothing
@@ -70,6 +72,9 @@ func (d *Decoder) decode(h Header, payload []byte) (f format.Frame, before int64
 	f.Thread, f.Condition = thread, format.Untimed
 	if !known {
 		f.Thread = format.OtherThread
+		if timed && apart(d.second(h), d.origin) < nearSeconds && stationName(h.Station) == d.description.Observation {
+			d.late[h.Thread]++
+		}
 	}
 	if !known || !timed {
 		return f, 0, true
@@ -84,6 +89,18 @@ func (d *Decoder) decode(h Header, payload []byte) (f format.Frame, before int64
 		f.Condition, f.Payload, f.Lost = format.Sound, payload, h.lost()
 	}
 	return f, before, true
+}
+
+// LateThreads implements format.ThreadFinder.
+func (d *Decoder) LateThreads() (ids []int) {
+	const fewest = 8 // fewer frames may be spoilt headers
+	for id, frames := range d.late {
+		if frames >= fewest {
+			ids = append(ids, id)
+		}
+	}
+	slices.Sort(ids)
+	return ids
 }
 
 // carriesOn reports whether the stamp of an invalid frame, which may be junk, fits those before it.

@@ -71,7 +71,7 @@ func (h Header) packing(encoding string) (f kernels.Format, err error) {
 
 // describe makes a decoder for a recording from its first headers, which share a layout.
 func describe(headers []Header, s format.Settings) (*Decoder, error) {
-	d := &Decoder{layout: headers[0].Layout, threads: map[sender]int{}}
+	d := &Decoder{layout: headers[0].Layout, threads: map[sender]int{}, late: map[int]int{}}
 	for epoch := range d.epochs {
 		start := EpochTime(epoch)
 		if d.epochs[epoch] = start.Unix(); !s.UnixSeconds {
