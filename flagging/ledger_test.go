@@ -112,7 +112,7 @@ func TestRecordsReadBackAsWritten(t *testing.T) {
 	dir, run, block := filepath.Join(t.TempDir(), "ledger"), testRun(), testBlock(0)
 	bare := Block{Number: 1, Lane: 1, Steps: 3, Samples: 3000, Outcome: Skipped}
 	fault := Fault{epoch(), 700, "ILLEGAL", "cuLaunch", "pfb", "gpu0", 2, []int64{4, 5}, "retry", 3, true, "é\n"}
-	event := Event{epoch(), "clock_jump", 1, -1, "ahead"}
+	event := Event{epoch(), "clock_jump", 1, -1, "ahead", 16, 32}
 	loss := Loss{epoch(), "visibilities", "uvh5", -1, 0, 1000, 93, "disk full"}
 	w, err := Create(dir, run)
 	must(t, err)

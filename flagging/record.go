@@ -122,12 +122,19 @@ type Event struct {
 	Station int       `json:"station"` // or -1
 	Lane    int       `json:"lane"`    // or -1
 	Message string    `json:"message"`
+
+	// The data that it is about, as in a Loss, if Samples is not 0.
+	First   int64 `json:"first,omitempty"`
+	Samples int64 `json:"samples,omitempty"`
 }
 
 // Kinds of event that a report lists among its incidents. The event names the station.
 const (
 	EventClipping = "station_clipping" // too many of its samples are at the ends of their range
 	EventZeros    = "station_zeros"    // its packets come, and hold only zeros
+
+	// EventEnded is added to either kind in the event that gives the whole span, once that is known.
+	EventEnded = "_ended"
 )
 
 // Loss records weight that was computed and that one output then failed to store. It stands apart from Block

@@ -133,7 +133,7 @@ func sameRun(t *testing.T, dir, reference string) {
 			t.Fatalf("the ledger has\n%+v, want\n%+v", blocks[i], wantBlocks[i])
 		}
 	}
-	for _, kind := range []string{"junk", "clock_jump", "cut_file", flagging.EventZeros} {
+	for _, kind := range []string{"junk", "clock_jump", "cut_file", flagging.EventZeros, flagging.EventZeros + flagging.EventEnded} {
 		if events[kind] != wantEvents[kind] {
 			t.Errorf("%d events of kind %s, want %d", events[kind], kind, wantEvents[kind])
 		}

@@ -186,7 +186,8 @@ func TestStationsThatClipOrSendZerosAreInTheLogAndTheLedger(t *testing.T) {
 			got = append(got, fmt.Sprint(e.Kind, e.Station, strings.Contains(e.Message, "at 2021-02-01T15:00:00.167Z")))
 		}
 	}
-	if !slices.Equal(got, []string{"station_clipping1 false", "station_zeros2 true"}) {
+	if !slices.Equal(got, []string{"station_clipping1 false", "station_zeros2 true", "station_clipping_ended1 false",
+		"station_zeros_ended2 false"}) {
 		t.Errorf("the events are %+v, and the log is\n%s", report.Events, log)
 	}
 }

@@ -175,8 +175,15 @@ func (s *survey) keepsFault(f *flagging.Fault) bool {
 }
 
 func (s *survey) keepsEvent(e *flagging.Event) bool {
+	if e.Samples > 0 && s.chosen.timed() {
+		return s.keepsPlace(e) && s.covered.shared(dataOf(e)) > 0
+	}
+	return s.keepsPlace(e) && s.keepsTime(e.Time)
+}
+
+func (s *survey) keepsPlace(e *flagging.Event) bool {
 	return (e.Station < 0 || e.Station >= len(s.chosen.stations) || s.chosen.stations[e.Station]) &&
-		(e.Lane < 0 || e.Lane >= len(s.lanes) || s.lanes[e.Lane].chosenCount > 0) && s.keepsTime(e.Time)
+		(e.Lane < 0 || e.Lane >= len(s.lanes) || s.lanes[e.Lane].chosenCount > 0)
 }
 
 // keepsTime keeps what happened by a wall clock that cannot be compared with the data's, as in a replay.

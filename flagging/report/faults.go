@@ -132,7 +132,7 @@ func actionWords(action string) string {
 	case "":
 		return ""
 	case "retry":
-		return "tried again with a smaller batch"
+		return "went on with smaller batches"
 	case "rebuild_context":
 		return "rebuilt the context"
 	case "replace_worker":

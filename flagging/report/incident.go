@@ -106,40 +106,6 @@ func (n narrator) incident(f finding) Incident {
 	return in
 }
 
-// warnings gives one incident for each kind of warning and station.
-func (n narrator) warnings() (list []Incident) {
-	type key struct {
-		kind    string
-		station int
-	}
-	index := map[key]int{}
-	for _, e := range n.report.Events {
-		if e.Kind != flagging.EventClipping && e.Kind != flagging.EventZeros || len(n.filter.Causes) > 0 ||
-			e.Station < 0 || e.Station >= len(n.chosen.stations) {
-			continue
-		}
-		i, ok := index[key{e.Kind, e.Station}]
-		if !ok {
-			in := n.incident(finding{kind: Kind(e.Kind), piece: piece{stations: setOf(e.Station)}})
-			in.Start, in.WallClock, in.Count = &e.Time, true, 0
-			in.Summary = fmt.Sprintf("Station %s clipped.", in.Stations[0])
-			in.Action, in.Advice = "The pipeline used its data as it came.", "Lower the station's gain, or use more bits."
-			if e.Kind == flagging.EventZeros {
-				in.Summary = fmt.Sprintf("Station %s sent only zeros.", in.Stations[0])
-				in.Advice = "Check the station's receivers and its beam's settings."
-			}
-			in.Summary += " The first warning: " + e.Message
-			i, list = len(list), append(list, in)
-			index[key{e.Kind, e.Station}] = i
-		}
-		in := &list[i]
-		if in.End, in.Count = &e.Time, in.Count+1; e.Lane >= 0 && !slices.Contains(in.Lanes, e.Lane) {
-			in.Lanes = slices.Sorted(slices.Values(append(in.Lanes, e.Lane)))
-		}
-	}
-	return list
-}
-
 // harmlessDamage is an incident for damage that took no block. A cut last batch is only a write in progress.
 func (n narrator) harmlessDamage(found []finding) []Incident {
 	if !n.filter.wants(flagging.Unknown) || n.unknown && !n.filter.empty() ||

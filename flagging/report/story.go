@@ -124,7 +124,7 @@ func (s *survey) surround(story *Story) {
 	story.Incidents = slices.DeleteFunc(r.Incidents, func(in Incident) bool {
 		flagged := func(f StoryFlag) bool { return f.Cause == in.Cause && slices.Contains(in.Stations, f.Station) }
 		touches := in.Kind == OutputLoss && len(story.Losses) > 0 ||
-			slices.Contains(in.Lanes, story.Lane) && slices.ContainsFunc(story.Flags, flagged)
+			slices.Contains(in.Lanes, story.Lane) && (in.Cause == "" || slices.ContainsFunc(story.Flags, flagged))
 		return !slices.ContainsFunc(in.Faults, inFlight) && (in.at.shared(at) <= 0 || !touches)
 	})
 }

@@ -63,13 +63,15 @@ func (r *Report) judge() (v Verdict) {
 	default:
 		v.Grade, v.Text = Clean, "Clean: "
 	}
-	switch t.flagged {
-	case 0:
-		v.Text += "no sample was lost"
-	case float64(r.FalseAlarms):
-		v.Text += t.share() + " of the samples were lost, all to false alarms or slight interference"
-	default:
-		v.Text += t.share() + " of the samples were lost"
+	lost := "no sample was lost"
+	if t.flagged > 0 {
+		lost = t.share() + " of the samples were lost"
+	}
+	if v.Text += lost; t.other > 0 {
+		v.Text += " to the chosen causes"
+	}
+	if t.flagged > 0 && t.flagged == float64(r.FalseAlarms) {
+		v.Text += ", all to false alarms or slight interference"
 	}
 	if output != "" {
 		v.Text += ", and " + output

@@ -12,8 +12,8 @@ import (
 	"go.uber.org/zap/zapcore"
 
 	"github.com/skyledger/skyledger/flagging"
-	"github.com/skyledger/skyledger/internal/cluster"
 	"github.com/skyledger/skyledger/internal/format/taskfile"
+	"github.com/skyledger/skyledger/internal/rfi"
 	"github.com/skyledger/skyledger/stages"
 	"github.com/skyledger/skyledger/stages/gpu"
 	"github.com/skyledger/skyledger/stages/ingest"
@@ -33,14 +33,14 @@ type assembler struct {
 	fallback *performer
 	read     atomic.Int64
 
-	complaints map[flagging.Event]int64 // the end of the latest task that had each
+	spells *rfi.Spells // joins those of the tasks
 }
 
 func newAssembler(r *Replay) *assembler {
 	o := r.observation
 	a := &assembler{Replay: r, lanes: make([]laneState, len(o.Lanes)), unsent: make([][]flagging.Packets, len(o.Lanes)),
 		length: cmp.Or(o.Rate.Count(r.options.Config.Duration), ingest.Endless), buffers: make(chan *taskfile.Buffer, assembledBuffers)}
-	a.complaints = map[flagging.Event]int64{}
+	a.spells = rfi.NewSpells(o)
 	for range assembledBuffers {
 		a.buffers <- new(taskfile.Buffer)
 	}
@@ -67,6 +67,7 @@ func (a *assembler) flow(ctx context.Context) error {
 			}
 		}
 	}
+	a.tell(a.spells.End())
 	close(products)
 	return cmp.Or(<-stored, err)
 }
@@ -117,10 +118,7 @@ func (a *assembler) learn(results []*result) (marks [][]ingest.Mark) {
 		state.seam, state.rest, state.readBytes = r.Stretch.Seam, r.Stretch.Rest, r.ReadBytes
 		marks = append(marks, state.seam)
 		for _, e := range r.Events {
-			if !a.lasts(e, r.task) && a.told.admit(e) {
-				a.log.Log(levelOf(e), e.Message)
-				_ = a.ledger.Event(e) // output meets the ledger's errors too
-			}
+			a.tell(a.spells.Add(e))
 		}
 		for _, f := range r.Faults {
 			if a.told.admitFault(f) {
@@ -132,15 +130,13 @@ func (a *assembler) learn(results []*result) (marks [][]ingest.Mark) {
 	return marks
 }
 
-// lasts reports whether an event tells of a station's levels what the task before told too.
-func (a *assembler) lasts(e flagging.Event, t cluster.Task) bool {
-	if e.Kind != flagging.EventZeros && e.Kind != flagging.EventClipping {
-		return false
+func (a *assembler) tell(events []flagging.Event) {
+	for _, e := range events {
+		if a.told.admit(e) {
+			a.log.Log(levelOf(e), e.Message)
+			_ = a.ledger.Event(e) // output meets the ledger's errors too
+		}
 	}
-	key := flagging.Event{Kind: e.Kind, Station: e.Station, Lane: e.Lane}
-	until, known := a.complaints[key]
-	a.complaints[key] = t.To
-	return known && until >= t.From
 }
 
 func levelOf(e flagging.Event) zapcore.Level {

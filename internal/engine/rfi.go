@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/skyledger/skyledger/flagging"
 	"github.com/skyledger/skyledger/internal/rfi"
 	"github.com/skyledger/skyledger/kernels"
 	"github.com/skyledger/skyledger/stages"
@@ -210,11 +211,15 @@ func (n *FlaggingNeeds) String() string {
 func (r *pipeline) watchLevels(in <-chan *stages.Block, out chan<- *stages.Block) {
 	defer close(out)
 	watch := rfi.NewWatch(r.observation)
-	for block := range in {
-		for _, event := range watch.Look(block) {
+	tell := func(events []flagging.Event) {
+		for _, event := range events {
 			r.log.Warn(event.Message)
 			r.event(event)
 		}
+	}
+	defer func() { tell(watch.End()) }()
+	for block := range in {
+		tell(watch.Look(block))
 		out <- block
 	}
 }

@@ -180,6 +180,9 @@ func (p *performer) run(ctx context.Context, t cluster.Task, work process, store
 			}
 			blocks <- b
 		}
+		for _, e := range watch.End() {
+			_ = p.Event(e)
+		}
 	})
 	if err := work(blocks, store); err != nil {
 		stop(err)

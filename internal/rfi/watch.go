@@ -13,7 +13,6 @@ import (
 const (
 	lookValues = 512 // of each subband
 	clipEvery  = 4 * time.Second
-	calmAfter  = time.Minute // a fault that returns sooner is the same one
 
 	laneClipping, subbandClipping = 0.01, 0.05
 	coarseClipping                = 0.7 // with under 4 bits, noise at the right level fills the outer levels too
@@ -21,44 +20,33 @@ const (
 
 // Watch warns of stations that clip, or send only zeros. It reads a few samples of each block.
 type Watch struct {
-	observation *stages.Observation
-	decoder     decoder
-	nextLook    []int64             // [lane]: the sample from which its clipping is looked at again
-	calmAt      map[complaint]int64 // the sample from which one is made again
-}
-
-type complaint struct {
-	kind          string
-	station, lane int
+	*Spells
+	decoder  decoder
+	nextLook []int64 // [lane]: the sample from which its clipping is looked at again
 }
 
 // NewWatch makes the watch of an observation.
 func NewWatch(o *stages.Observation) *Watch {
-	return &Watch{observation: o, decoder: newDecoder(o.Plan.Format), nextLook: make([]int64, len(o.Lanes)),
-		calmAt: map[complaint]int64{}}
+	return &Watch{Spells: NewSpells(o), decoder: newDecoder(o.Plan.Format), nextLook: make([]int64, len(o.Lanes))}
 }
 
-// Look gives an event for each fault that begins in a block. Blocks come in order, and still hold their frames.
-func (w *Watch) Look(b *stages.Block) (events []flagging.Event) {
+// Look gives an event for each fault that begins in a block, or is by then known to have ended. Blocks come in order,
+// and still hold their frames. End must follow the last.
+func (w *Watch) Look(b *stages.Block) []flagging.Event {
 	o, lane, now := w.observation, b.Work.Lane, b.Record.First
+	events := w.endIf(func(key complaint, spell flagging.Range) bool { return key.lane == lane && w.calm(spell, now) })
 	if b.Record.Outcome != "" {
-		return nil
+		return events
 	}
 	complain := func(kind string, station int, what string) {
-		key := complaint{kind, station, lane}
 		if what == "" {
 			return
 		}
-		if now >= w.calmAt[key] {
-			where := ""
-			if len(o.Lanes) > 1 {
-				where = fmt.Sprintf(" in lane %d", lane)
-			}
-			events = append(events, flagging.Event{Time: time.Now(), Kind: kind, Station: station, Lane: lane,
-				Message: fmt.Sprintf("station %q%s, at %s: %s", o.Stations[station], where,
-					b.Record.Start.UTC().Format("2006-01-02T15:04:05.000Z"), what)})
-		}
-		w.calmAt[key] = now + b.Record.Samples + o.Rate.Count(calmAfter)
+		events = append(events, w.Add(flagging.Event{
+			Time: time.Now(), Kind: kind, Station: station, Lane: lane, First: now, Samples: b.Record.Samples,
+			Message: fmt.Sprintf("%s, at %s: %s", w.subject(station, lane),
+				b.Record.Start.UTC().Format("2006-01-02T15:04:05.000Z"), what),
+		})...)
 	}
 	due, cells := now >= w.nextLook[lane], o.Plan.Cells(&b.Work)
 	for station := range o.Stations {

@@ -1,6 +1,7 @@
 package rfi
 
 import (
+	"fmt"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -142,18 +143,33 @@ func TestWatchNamesClippingAndZerosInEveryPackingAndSparesNoise(t *testing.T) {
 func TestWatchWarnsAgainOnlyAfterACalmMinute(t *testing.T) {
 	r := newWatchRig(kernels.Format{Bits: 8}, 1, 1)
 	watch := NewWatch(r.Observation)
-	var warned []int64
+	var events []flagging.Event
 	for block := range int64(200) { // of 1.6 s
 		sigma := 8.0
 		if block >= 5 && block < 60 || block == 80 || block == 150 {
 			sigma = 0
 		}
-		for range watch.Look(r.block(block*watchFrames*16, noise(sigma))) {
-			warned = append(warned, block)
-		}
+		events = append(events, watch.Look(r.block(block*watchFrames*16, noise(sigma)))...)
 	}
-	if !slices.Equal(warned, []int64{5, 150}) {
-		t.Errorf("it warned in the blocks %v", warned)
+	events = append(events, watch.End()...)
+	// A coordinator that gets them from two tasks, of which the second begins in mid-spell, tells the same.
+	spells, again := NewSpells(r.Observation), events[0]
+	again.First += 40 * watchFrames * 16
+	half := events[1]
+	half.Samples = again.First - half.First
+	var joined []flagging.Event
+	for _, e := range slices.Insert(slices.Clone(events), 1, half, again) {
+		joined = append(joined, spells.Add(e)...)
+	}
+	for _, list := range [][]flagging.Event{events, append(joined, spells.End()...)} {
+		var got []string
+		for _, e := range list {
+			got = append(got, fmt.Sprint(e.Kind, " ", e.First/watchFrames/16, (e.First+e.Samples)/watchFrames/16))
+		}
+		want := []string{"station_zeros 5 6", "station_zeros_ended 5 81", "station_zeros 150 151", "station_zeros_ended 150 151"}
+		if !slices.Equal(got, want) {
+			t.Errorf("the events and their blocks are %q", got)
+		}
 	}
 }
 
