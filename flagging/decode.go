@@ -180,6 +180,16 @@ func (d *decoder) subbands(in *row, n int) (err error) {
 	return nil
 }
 
+// flagSubbands overwrites counts with the Subbands of one flag of a row.
+func (d *decoder) flagSubbands(in *row, flag int, counts []int64) (err error) {
+	defer guard(&err)
+	if !d.has("flags.subbands") {
+		return unpack(counts, nil)
+	}
+	column := d.blobs("flags.subbands", arrow.BINARY)
+	return unpack(counts, column.at(int(d.offsets("flags")[in.index])+flag))
+}
+
 // spread overwrites counts with a row's spread of one cause.
 func (d *decoder) spread(in *row, cause Cause, counts []int64) (err error) {
 	defer guard(&err)

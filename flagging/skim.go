@@ -42,6 +42,17 @@ func (s Skimmed) AddSubbands() {
 	}
 }
 
+// SubbandsOf overwrites counts, which has a place for each subband of the block's lane, with the Subbands of the
+// block's flag i, or with zeros if it has none. It needs no AddSubbands.
+func (s Skimmed) SubbandsOf(i int, counts []int64) {
+	if r := s.from; r != nil {
+		r.noteLate(r.source.flagSubbands(r.current, i, counts))
+		return
+	}
+	clear(counts)
+	copy(counts, s.Block.Flags[i].Subbands)
+}
+
 // SumSubbands overwrites sums, which has a place for each subband of the block's lane, with the sum of the Subbands
 // of all flags of one cause. It needs no AddSubbands, and costs far less.
 func (s Skimmed) SumSubbands(cause Cause, sums []int64) {

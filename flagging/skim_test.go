@@ -46,6 +46,11 @@ func wantSkimAsRead(t *testing.T, dir string) {
 		s.SumSubbands(RFI, sums)
 		Skimmed{Record: Record{Block: &want[0]}}.SumSubbands(RFI, wantSums)
 		equal(t, "sums", sums, wantSums)
+		for i := range s.Block.Flags {
+			s.SubbandsOf(i, sums)
+			Skimmed{Record: Record{Block: &want[0]}}.SubbandsOf(i, wantSums)
+			equal(t, "one flag's subbands", sums, wantSums)
+		}
 		s.AddRanges()
 		s.AddSubbands()
 		equal(t, "block", *s.Block, want[0])

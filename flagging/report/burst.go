@@ -19,38 +19,79 @@ const (
 type burstFinder struct {
 	lane    *lane
 	watches []watch // [slot]
-	last    int64   // the end of the latest block with a flag
+	chains  []chain // [slot]
+	told    []int64 // [slot]: where its chain ends
 	named   int     // blocks
+	faint   faintFinder
 }
 
+// watch is the state of the test on one count.
 type watch struct {
 	score   float64
-	pending piece // since the score was zero
-	streak  int   // blocks of interference in a row
-	usual   int64 // samples in the streak's weakest block so far
-	chain   chain
+	pending struct { // since the score was zero
+		span
+		samples int64
+	}
+	streak int   // blocks of interference in a row
+	usual  int64 // samples in the streak's weakest block so far
+}
+
+// pageTest is the test's terms for one block.
+type pageTest struct {
+	gain, cost float64 // to the score, of a flagged sample and of a block
+	enough     float64
+	chance     int64 // samples that false alarms may well flag
 }
 
 func newBurstFinder(l *lane) *burstFinder {
-	return &burstFinder{lane: l, watches: make([]watch, l.width)}
+	return &burstFinder{
+		lane: l, watches: make([]watch, l.width), chains: make([]chain, l.width), told: make([]int64, l.width),
+		faint: newFaintFinder(l),
+	}
 }
 
-func (f *burstFinder) add(v *view) {
-	l, run := f.lane, &f.lane.survey.run
+// testOf is for a count over so many stations.
+func (f *burstFinder) testOf(v *view, stations int) pageTest {
+	run := &f.lane.survey.run
 	cell := float64(run.RFICellSamples)
 	if cell <= 0 {
 		cell = float64(v.length()) / 64 // a guess: one of the default channels, for a block
 	}
 	// A count k scores k ln(ratio) - (ratio - 1) expected, the log odds of a rate that is ratio times too high.
-	expected := rateMargin * run.FalseAlarmRate * float64(l.survey.chosen.stationCount) * float64(v.length()) / cell
-	gain, cost := math.Inf(1), 0.0
+	expected := rateMargin * run.FalseAlarmRate * float64(stations) * float64(v.length()) / cell
+	t := pageTest{gain: math.Inf(1), enough: evidence, chance: int64(3 * expected * cell)}
 	if expected > 0 {
 		ratio := max(3, 1/expected)
-		gain, cost = math.Log(ratio)/cell, (ratio-1)*expected
+		t.gain, t.cost = math.Log(ratio)/cell, (ratio-1)*expected
 	}
-	idle := cost * float64(v.from-f.last) / float64(v.length())
-	adjacent, chance := v.from == f.last, int64(3*expected*cell)
-	f.last = v.to
+	return t
+}
+
+// step takes a block's count, after so many idle blocks without one, and gives what is now known to be interference.
+func (w *watch) step(t *pageTest, at span, n int64, idle float64) (p piece, found bool) {
+	if w.streak > 0 && at.from == w.pending.to && n > t.chance && n >= w.usual/4 {
+		w.streak, w.usual, w.pending.to = w.streak+1, min(w.usual, n), at.to
+		return piece{span: at, samples: n}, true
+	}
+	own := -t.cost
+	if n > 0 {
+		own += t.gain * float64(n)
+	}
+	// A strong burst starts in this block, and not with a false alarm before it.
+	if w.streak, w.score = 0, w.score-idle*t.cost; w.score <= 0 || own > t.enough && w.score < t.enough/3 {
+		w.score, w.pending.from, w.pending.samples = 0, at.from, 0
+	}
+	w.pending.to, w.pending.samples = at.to, plus(w.pending.samples, n)
+	if w.score += own; w.score <= t.enough {
+		return p, false
+	}
+	w.score, w.streak, w.usual = 0, 1, n
+	return piece{span: w.pending.span, samples: w.pending.samples}, true
+}
+
+func (f *burstFinder) add(v *view) {
+	l := f.lane
+	test := f.testOf(v, l.survey.chosen.stationCount)
 	each, odd := v.even/l.chosenCount, v.even%l.chosenCount
 	b := burst{finder: f, view: v}
 	for slot := range f.watches {
@@ -61,24 +102,21 @@ func (f *burstFinder) add(v *view) {
 		if odd > 0 {
 			n, odd = n+1, odd-1
 		}
-		if w.streak > 0 && adjacent && n > chance && n >= w.usual/4 {
-			b.commit(slot, piece{span: v.span, samples: n}, n)
+		p, found := w.step(&test, v.span, n, float64(v.from-w.pending.to)/float64(v.length()))
+		if !found {
 			continue
 		}
-		own := -cost
-		if n > 0 {
-			own += gain * float64(n)
+		// A surge within lasting interference may be at other stations.
+		c, surge := &f.chains[slot], n-test.chance > w.usual+w.usual/2 && f.named < namingBudget/2
+		if w.streak <= namedBlocks || surge {
+			p.stations = b.stations(slot)
+		} else {
+			p.stations = (*c)[len(*c)-1].stations
 		}
-		// A strong burst starts in this block, and not with a false alarm before it.
-		if w.streak, w.score = 0, w.score-idle; w.score <= 0 || own > evidence && w.score < evidence/3 {
-			w.score, w.pending.from, w.pending.samples = 0, v.from, 0
-		}
-		w.pending.to, w.pending.samples = v.to, plus(w.pending.samples, n)
-		if w.score += own; w.score > evidence {
-			b.commit(slot, w.pending, n)
-			w.score = 0
-		}
+		c.add(p, burstReach*v.length())
+		f.told[slot] = v.to
 	}
+	f.addFaint(v)
 }
 
 // burst is one block's work on the subbands that hold interference.
@@ -87,19 +125,6 @@ type burst struct {
 	view     *view
 	detailed bool
 	flagged  set // stations
-}
-
-func (b *burst) commit(slot int, p piece, latest int64) {
-	w := &b.finder.watches[slot]
-	if w.streak++; w.streak == 1 || latest < w.usual {
-		w.usual = latest
-	}
-	if w.streak <= namedBlocks {
-		p.stations = b.stations(slot)
-	} else {
-		p.stations = w.chain[len(w.chain)-1].stations
-	}
-	w.chain.add(p, burstReach*b.view.length())
 }
 
 // stations leaves out those with far less than the worst one, which may be false alarms.
@@ -139,7 +164,7 @@ func (b *burst) stations(slot int) (struck set) {
 
 func (f *burstFinder) findings() (found []finding) {
 	for slot := range f.watches {
-		for _, p := range f.watches[slot].chain.folded() {
+		for _, p := range append(f.chains[slot].folded(), f.faint.chains[slot].folded()...) {
 			p.subbands = setOf(f.lane.subbands[slot])
 			found = append(found, f.lane.finding(Interference, flagging.RFI, p))
 		}

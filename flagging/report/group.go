@@ -60,9 +60,13 @@ func (s *survey) group(found map[Kind][]finding) [][]finding {
 	sameTime := func(a, b *finding) bool {
 		return a.shared(b.span) > 0 && max(a.from-b.from, b.from-a.from, a.to-b.to, b.to-a.to) <= s.step
 	}
-	similarTime := func(a, b *finding) bool {
-		return sameTime(a, b) || a.shared(b.span) > max(a.length(), b.length())/2 ||
-			touching(a, b) && a.hull(b.span).length() <= 2*burstReach*s.step
+	// What lasts at a few stations has another source than what lasts at many, or at others.
+	oneSource := func(a, b *finding) bool {
+		if touching(a, b) && a.hull(b.span).length() <= 2*burstReach*s.step {
+			return true
+		}
+		return (sameTime(a, b) || a.shared(b.span) > max(a.length(), b.length())/2) &&
+			2*min(a.stations.size(), b.stations.size()) > a.stations.with(b.stations).size()
 	}
 	byStation := func(list []finding) []finding {
 		list = gather(list, func(a, b *finding) bool { return slices.Equal(a.stations, b.stations) && sameTime(a, b) })
@@ -85,7 +89,7 @@ func (s *survey) group(found map[Kind][]finding) [][]finding {
 	return [][]finding{
 		common, outages, steady, gaps, gather(found[Overrun], touching),
 		gather(found[NoBackend], touching), gather(found[NoRecord], touching), byStation(found[Flagged]),
-		gather(found[Interference], similarTime),
+		gather(found[Interference], oneSource),
 	}
 }
 
