@@ -9,6 +9,7 @@ import (
 	"reflect"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -315,21 +316,21 @@ func TestEveryFailedWriteIsReturnedAndSticks(t *testing.T) {
 	full := errors.New("disk full")
 	for n, failed := 1, true; failed; n++ {
 		synctest.Test(t, func(t *testing.T) {
-			dir, calls := t.TempDir(), 0
+			dir, calls := t.TempDir(), new(atomic.Int64)
 			w, err := createHooked(dir, 3000, func(string) error {
-				if calls++; calls == n {
+				if calls.Add(1) == int64(n) {
 					return full
 				}
 				return nil
 			})
 			if err == nil {
 				for number := range int64(4) {
-					equal(t, "Block fails", errors.Is(w.Block(testBlock(number)), full), calls >= n)
+					equal(t, "Block fails", errors.Is(w.Block(testBlock(number)), full), calls.Load() >= int64(n))
 					tick()
 				}
 				err = w.Close(nil)
 			}
-			failed = calls >= n
+			failed = calls.Load() >= int64(n)
 			equal(t, "Create or Close fails", errors.Is(err, full), failed)
 			summarize(t, dir)
 		})
