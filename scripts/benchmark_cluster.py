@@ -2,24 +2,31 @@
 """Time a distributed replay with one CPU worker and with several, on this machine.
 
 Needs only a built `pipeline`. Each worker is pinned to cores of its own, so that a lone one cannot borrow the idle
-ones. The exit status is 1 if the two replays' products differ, or the speed-up is below the target.
+ones. A virtual machine's cores may be hyperthreads that it does not declare, so the machine's own ceiling is measured
+too: the speed-up of the same kernels in independent processes, with no broker, files or coordinator.
+The exit status is 1 if the two replays' products differ, or the speed-up is below the target.
 """
 
 import argparse
 import hashlib
+import json
 import os
 import re
 import resource
 import secrets
 import socket
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 CHANNELS = 16
 INTEGRATION_S = 0.98304  # 12,000 spectra
+TWINS = 1.3  # two threads of one physical core slow each other's kernels at least so much
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -29,22 +36,58 @@ def parse_arguments() -> argparse.Namespace:
     add("--workers", type=int, default=8, help="workers")
     add("--threads", type=int, default=2, help="threads, and cores, of each")
     add("--stations", type=int, default=96, help="stations, which all read one recording of one subband")
-    add("--tasks", type=int, default=80, help="tasks, of one integration each")
+    add("--tasks", type=int, default=64, help="tasks, of one integration each")
     add("--target", type=float, default=0.8, help="the least speed-up, as a share of the workers")
     return parser.parse_args()
 
 
-def core_sets(workers: int, threads: int) -> list[set[int]]:
+@contextmanager
+def pinned(cores: set[int]) -> Iterator[None]:
+    """Processes that are started inside inherit the cores."""
+    everywhere = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, cores)
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, everywhere)
+
+
+def kernel_seconds(args: argparse.Namespace, cores: list[set[int]], repeats: int) -> list[float]:
+    """The kernels' median time for a block, in a process for each set of cores, all at once."""
+    command = [args.pipeline, "bench", "--only", "kernels", "--backend", "cpu", "--json", "--repeats", str(repeats)]
+    command += ["--stations", str(args.stations), "--channels", str(CHANNELS)]
+    processes = []
+    for own in cores:
+        with pinned(own):
+            processes.append(subprocess.Popen(command, stdout=subprocess.PIPE))
+    outputs = [process.communicate()[0] for process in processes]
+    if any(process.returncode for process in processes):
+        sys.exit("pipeline bench failed")
+    return [sum(t["seconds"] for t in json.loads(output)["kernels"][0]["timings"]) for output in outputs]
+
+
+def core_sets(args: argparse.Namespace) -> list[set[int]]:
     """Cores for each worker. Those that share a physical core go together, so that workers share none."""
 
     def place(cpu: int) -> tuple[int, int]:
         siblings = Path(f"/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list")
         return (int(re.split("[,-]", siblings.read_text())[0]) if siblings.exists() else cpu), cpu
 
-    cpus = sorted(os.sched_getaffinity(0), key=place)
-    if len(cpus) < workers * threads:
-        sys.exit(f"{workers} workers of {threads} threads need {workers * threads} cores, and there are {len(cpus)}")
-    return [set(cpus[i * threads : (i + 1) * threads]) for i in range(workers)]
+    cpus, needed = sorted(os.sched_getaffinity(0), key=place), args.workers * args.threads
+    if len(cpus) < needed:
+        sys.exit(f"{args.workers} workers of {args.threads} threads need {needed} cores, and there are {len(cpus)}")
+    if (half := len(cpus) // 2) > 0:
+        # Undeclared hyperthreads are numbered either side by side, or half the machine apart.
+        alone = kernel_seconds(args, [{cpus[0]}], 8)[0]
+        near, far = (min(kernel_seconds(args, [{cpus[0]}, {cpus[i]}], 8)) / alone for i in (1, half))
+        print(
+            f"the kernels on core {cpus[0]} take {near:.2f} times as long beside core {cpus[1]}, "
+            f"and {far:.2f} times beside core {cpus[half]}"
+        )
+        if near < TWINS < far:
+            print("so cores half the machine apart are threads of one physical core, and go to one worker")
+            cpus = [cpus[i // 2 + i % 2 * half] for i in range(2 * half)] + cpus[2 * half :]
+    return [set(cpus[i * args.threads : (i + 1) * args.threads]) for i in range(args.workers)]
 
 
 def make_input(args: argparse.Namespace, folder: Path) -> Path:
@@ -62,10 +105,19 @@ def make_input(args: argparse.Namespace, folder: Path) -> Path:
     return folder / "all.yaml"
 
 
-def children_seconds() -> float:
-    """The processor time of the children that have ended."""
+def used() -> list[float]:
+    """User seconds, system seconds and page faults of the children that have ended, and of theirs."""
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
+    return [usage.ru_utime, usage.ru_stime, usage.ru_minflt + usage.ru_majflt]
+
+
+def since(before: list[float]) -> list[float]:
+    return [now - then for now, then in zip(used(), before, strict=True)]
+
+
+def stolen_seconds() -> float:
+    """The time for which a hypervisor has kept this machine's cores waiting."""
+    return int(Path("/proc/stat").read_text().split()[8]) / os.sysconf("SC_CLK_TCK")
 
 
 def replay(args: argparse.Namespace, config: Path, cores: list[set[int]]) -> tuple[float, str]:
@@ -79,9 +131,9 @@ def replay(args: argparse.Namespace, config: Path, cores: list[set[int]]) -> tup
     command += ["--task-duration", f"{INTEGRATION_S}s"]
     worker = [args.pipeline, "worker", "--nats", address, "--write", config.parent]
     worker += ["--backend", "cpu", "--threads", str(args.threads)]
-    everywhere, processes = os.sched_getaffinity(0), []
+    processes = []
     with (config.parent / "log").open("w+") as log:
-        began, before = time.monotonic(), children_seconds()
+        began, before, stolen = time.monotonic(), used(), stolen_seconds()
         coordinator = subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
         try:
             assert coordinator.stderr
@@ -90,11 +142,16 @@ def replay(args: argparse.Namespace, config: Path, cores: list[set[int]]) -> tup
                 if b"queued at" in line:
                     break
             for own in cores:
-                os.sched_setaffinity(0, own)  # which the worker inherits
-                processes.append(subprocess.Popen(worker, env=environment, stderr=log))
-            os.sched_setaffinity(0, everywhere)
+                with pinned(own):
+                    processes.append(subprocess.Popen(worker, env=environment, stderr=log))
             rest = coordinator.communicate(timeout=600)[1]
-            seconds, coordinating = time.monotonic() - began, children_seconds() - before
+            seconds, coordinating, before = time.monotonic() - began, sum(since(before)[:2]), used()
+            stolen = stolen_seconds() - stolen
+            for process in processes:
+                process.terminate()  # so that it reaps its backend, whose time then counts
+            for process in processes:
+                process.wait(timeout=30)
+            user, system, faults = since(before)
         finally:
             for process in [coordinator, *processes]:
                 process.kill()
@@ -106,7 +163,9 @@ def replay(args: argparse.Namespace, config: Path, cores: list[set[int]]) -> tup
     tasks = sorted(float(s) for s in re.findall(r"is done, in ([\d.]+) s", text))
     print(
         f"{len(cores)} x {args.threads} threads: {seconds:.2f} s; tasks took {tasks[0]:.2f} to {tasks[-1]:.2f} s, "
-        f"median {tasks[len(tasks) // 2]:.2f}; the coordinator used {coordinating:.2f} s of processor time"
+        f"median {statistics.median(tasks):.2f}; {seconds - sum(tasks) / len(cores):.2f} s passed outside them\n"
+        f"  workers: {user:.2f} s user, {system:.2f} s system, {faults:,.0f} page faults; "
+        f"coordinator: {coordinating:.2f} s; stolen by a hypervisor: {stolen:.2f} s"
     )
     with (out / "visibilities.arrows").open("rb") as products:
         return seconds, hashlib.file_digest(products, "sha256").hexdigest()
@@ -115,13 +174,22 @@ def replay(args: argparse.Namespace, config: Path, cores: list[set[int]]) -> tup
 def main() -> int:
     args = parse_arguments()
     args.pipeline = args.pipeline.resolve()
-    cores = core_sets(args.workers, args.threads)
+    cores = core_sets(args)
+    alone, together = kernel_seconds(args, cores[:1], 30)[0], kernel_seconds(args, cores, 30)
+    ceiling = sum(alone / seconds for seconds in together)
+    print(
+        f"the kernels alone take {alone * 1e3:.1f} ms, and as {len(cores)} independent processes "
+        f"{min(together) * 1e3:.1f} to {max(together) * 1e3:.1f} ms: the machine's ceiling is {ceiling:.2f}"
+    )
     with tempfile.TemporaryDirectory() as name:
         config = make_input(args, Path(name))
         print(f"{args.stations} stations, one subband, {CHANNELS} channels, {args.tasks * INTEGRATION_S:.0f} s of data")
         many, digest = replay(args, config, cores)
         one, reference = replay(args, config, cores[:1]) if args.workers > 1 else (many, digest)
-    print(f"speed-up {one / many:.2f}; the products are {'the same' if digest == reference else 'DIFFERENT'}")
+    print(
+        f"speed-up {one / many:.2f}, which is {one / many / ceiling:.0%} of the ceiling; "
+        f"the products are {'the same' if digest == reference else 'DIFFERENT'}"
+    )
     return int(digest != reference or one / many < args.target * args.workers)
 
 

@@ -13,6 +13,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/skyledger/skyledger/flagging"
+	"github.com/skyledger/skyledger/internal/bulk"
 	"github.com/skyledger/skyledger/internal/cluster"
 	"github.com/skyledger/skyledger/internal/config"
 	"github.com/skyledger/skyledger/internal/shm"
@@ -176,6 +177,7 @@ func (r *Runner) allocateLanes() error {
 	if err != nil {
 		return err
 	}
+	bulk.Touch(arena.Memory()) // in huge pages, it takes no fault for each small one, here or in the backend
 	r.arena, r.results = arena, stages.NewPool(parts[1], b.resultBuffers)
 	r.ringOf = func(lane int) []byte { return parts[0][starts[lane]:] }
 	r.log.Info(fmt.Sprintf("blocks of %v; memory %v", blockLength(r.observation), b))
