@@ -37,7 +37,7 @@ func (d *Decoder) CheckRate() (warning string, err error) {
 	case n.beyond >= fewest && 5*n.beyond > n.frames:
 		return "", fmt.Errorf("%w: %d samples a second are %d of its frames, but they are numbered up to %d at least: %s",
 			format.ErrRate, rate, d.framesPerSecond, n.highest, rateRemedy)
-	case n.later && !n.judged && 3*n.highest < 2*d.framesPerSecond:
+	case n.later && !n.judged && n.frames >= 4*fewest && 3*(n.highest+1) < 2*d.framesPerSecond:
 		return fmt.Sprintf("%d samples a second are %d of its frames, but those looked at are numbered only up to %d: "+
 			"check input.sample_rate_hz", rate, d.framesPerSecond, n.highest), nil
 	}
