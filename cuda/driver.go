@@ -95,16 +95,29 @@ type Device struct {
 	Exclusive       bool // only one process at a time may have a context
 }
 
-// Devices lists the visible GPUs.
-func (d *Driver) Devices() ([]Device, error) {
+// DeviceCount is the number of visible GPUs, broken ones included.
+func (d *Driver) DeviceCount() (int, error) {
 	var count int32
-	if err := d.do("cuDeviceGetCount", &count); err != nil {
+	err := d.do("cuDeviceGetCount", &count)
+	return int(count), err
+}
+
+// Device describes one GPU, and asks nothing of the others.
+func (d *Driver) Device(ordinal int) (Device, error) {
+	device := Device{Ordinal: ordinal}
+	err := d.describe(&device)
+	return device, err
+}
+
+// Devices lists the visible GPUs. It fails if any of them is broken.
+func (d *Driver) Devices() ([]Device, error) {
+	count, err := d.DeviceCount()
+	if err != nil {
 		return nil, err
 	}
 	devices := make([]Device, count)
 	for i := range devices {
-		devices[i].Ordinal = i
-		if err := d.describe(&devices[i]); err != nil {
+		if devices[i], err = d.Device(i); err != nil {
 			return nil, err
 		}
 	}

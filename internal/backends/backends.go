@@ -27,8 +27,8 @@ func Opener(load func() (*cuda.Driver, error)) worker.Opener {
 				return nil, device.Classify(err)
 			}
 			if setup.Census {
-				cards, err := driver.Devices()
-				return worker.Census{Cards: len(cards)}, device.Classify(err)
+				cards, err := driver.DeviceCount()
+				return worker.Census{Cards: cards}, device.Classify(err)
 			}
 			o := device.Options{Device: setup.Device, Portable: setup.Portable, Memory: memory}
 			if d, err = device.OpenCard(driver, o); err != nil {

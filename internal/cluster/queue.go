@@ -92,6 +92,16 @@ func (q *Queue) Hopeless(t Task) string {
 	return q.roll.hopeless(t.Name())
 }
 
+// Refused is an error once the only workers there are have kept refusing the job.
+func (q *Queue) Refused() error {
+	q.mutex.Lock()
+	defer q.mutex.Unlock()
+	if q.roll.impasse == "" {
+		return nil
+	}
+	return fmt.Errorf("no worker takes tasks, and %s. Mend that, and finish the replay with --resume", q.roll.impasse)
+}
+
 // Workers is the number that are at work on the job.
 func (q *Queue) Workers() int {
 	q.mutex.Lock()

@@ -13,6 +13,9 @@ const (
 	enoughFailures = 3
 	// or once this many workers have taken it and never been heard of again.
 	enoughSilences = 8
+
+	// A job cannot go on once a worker has refused it this often, while no other has been present.
+	enoughRefusals = 3
 )
 
 // roll is what a coordinator has heard of its workers, and of the tasks that it awaits.
@@ -21,6 +24,9 @@ type roll struct {
 	present  map[string]bool
 	refusers map[string]bool
 	tasks    map[string]*history
+
+	refusals map[string]int // by each worker, since any was last present
+	impasse  string         // the refusal that was one too many
 }
 
 type history struct {
@@ -31,7 +37,8 @@ type history struct {
 }
 
 func newRoll(log *zap.Logger) roll {
-	return roll{log: log, present: map[string]bool{}, refusers: map[string]bool{}, tasks: map[string]*history{}}
+	return roll{log: log, present: map[string]bool{}, refusers: map[string]bool{}, tasks: map[string]*history{},
+		refusals: map[string]int{}}
 }
 
 // keep forgets all other tasks.
@@ -59,6 +66,8 @@ func (r *roll) call(present map[string]bool) {
 }
 
 func (r *roll) greet(worker string) {
+	clear(r.refusals)
+	r.impasse = ""
 	if !r.present[worker] {
 		r.present[worker] = true
 		r.log.Info(fmt.Sprintf("worker %q has joined", worker))
@@ -68,9 +77,8 @@ func (r *roll) greet(worker string) {
 func (r *roll) hear(news report) {
 	h := r.tasks[news.Task]
 	switch {
-	case news.Kind == refused && !r.refusers[news.Worker]:
-		r.refusers[news.Worker] = true
-		r.log.Warn(fmt.Sprintf("worker %q refuses the job: %s", news.Worker, news.Message))
+	case news.Kind == refused:
+		r.refuse(news)
 	case h == nil:
 	case news.Kind == taken:
 		if r.greet(news.Worker); h.holders > 0 {
@@ -83,6 +91,20 @@ func (r *roll) hear(news report) {
 		fallthrough
 	default:
 		h.holders = max(h.holders-1, 0)
+	}
+}
+
+func (r *roll) refuse(news report) {
+	text := fmt.Sprintf("worker %q refuses the job: %s", news.Worker, news.Message)
+	if !r.refusers[news.Worker] {
+		r.refusers[news.Worker] = true
+		r.log.Warn(text)
+	}
+	if len(r.present) > 0 {
+		return
+	}
+	if r.refusals[news.Worker]++; r.refusals[news.Worker] >= enoughRefusals {
+		r.impasse = text
 	}
 }
 

@@ -38,6 +38,32 @@ func TestATaskThatKillsItsWorkersIsHopelessAndOneThatIsHandedBackIsNot(t *testin
 	}
 }
 
+func TestRefusalsEndAJobOnlyWhileNoWorkerTakesIt(t *testing.T) {
+	r := newRoll(zap.NewNop())
+	refuse := func(times int, workers ...string) string {
+		for range times {
+			for _, worker := range workers {
+				r.hear(report{Kind: refused, Worker: worker, Message: "another version"})
+			}
+		}
+		return r.impasse
+	}
+	if why := refuse(enoughRefusals-1, "a", "b", "c"); why != "" {
+		t.Errorf("it ends before the workers have looked again: %s", why)
+	}
+	r.call(map[string]bool{"willing": true})
+	if why := refuse(10, "a"); why != "" {
+		t.Errorf("it ends while a worker takes it: %s", why)
+	}
+	r.call(nil)
+	if why := refuse(enoughRefusals-1, "a"); why != "" {
+		t.Errorf("refusals from before that worker left are counted: %s", why)
+	}
+	if why := refuse(1, "a"); !strings.Contains(why, "another version") {
+		t.Errorf("%q, when all have kept refusing it", why)
+	}
+}
+
 func TestAJobOfAnotherCommitIsRefusedWhereBothAreKnown(t *testing.T) {
 	for _, c := range []struct {
 		job, worker string

@@ -80,11 +80,11 @@ func Examine(load func() (*cuda.Driver, error)) *Report {
 	r := &Report{Host: Host{Threads: runtime.GOMAXPROCS(0)}, Cards: []Card{}, Devices: []int{}}
 	r.Host.Problem = problem(r.Host.examine(load))
 	e := &examiner{}
-	devices, err := e.open(load, &r.Driver)
+	count, err := e.open(load, &r.Driver)
 	r.Driver.Problem = problem(err)
 	r.OK = r.Host.Problem == nil && (err == nil || meansNoCard(err))
-	for _, d := range devices {
-		card := e.card(d)
+	for number := range count {
+		card := e.card(number)
 		r.Cards, r.OK = append(r.Cards, card), r.OK && card.Usable
 		if card.Usable {
 			r.Devices = append(r.Devices, card.Number)
@@ -119,23 +119,27 @@ type examiner struct {
 	poisoned bool // a kernel has faulted, and the driver refuses this process
 }
 
-func (e *examiner) open(load func() (*cuda.Driver, error), d *Driver) (_ []cuda.Device, err error) {
+func (e *examiner) open(load func() (*cuda.Driver, error), d *Driver) (cards int, err error) {
 	if e.driver, err = load(); err != nil {
-		return nil, err
+		return 0, err
 	}
 	version, err := e.driver.Version()
 	if err != nil {
-		return nil, err
+		return 0, err
 	}
 	d.CUDA = fmt.Sprintf("%d.%d", version/1000, version%1000/10)
-	return e.driver.Devices()
+	return e.driver.DeviceCount()
 }
 
-func (e *examiner) card(d cuda.Device) Card {
+func (e *examiner) card(number int) Card {
+	d, err := e.driver.Device(number)
 	c := Card{Number: d.Ordinal, Name: d.Name, Capability: fmt.Sprintf("%d.%d", d.Major, d.Minor),
 		Exclusive: d.Exclusive, MemoryBytes: d.MemoryBytes, Variants: []Variant{}}
 	if e.poisoned {
 		c.Problem = notTested("examine this card alone, with CUDA_VISIBLE_DEVICES")
+		return c
+	}
+	if c.Problem = problem(err); err != nil {
 		return c
 	}
 	context, err := e.driver.NewContext(d)

@@ -15,6 +15,10 @@ func (r *Report) WriteText(w io.Writer) error {
 	fmt.Fprintf(t, "  CPU backend: %s\n", r.Host.Problem.or("self-test passed"))
 	fmt.Fprintf(t, "Driver: %s\n", r.Driver.Problem.or("supports CUDA "+r.Driver.CUDA))
 	for _, c := range r.Cards {
+		if c.Name == "" && c.Problem != nil { // the driver could not even describe it
+			fmt.Fprintf(t, "Card %d: %s\n", c.Number, c.Problem.or(""))
+			continue
+		}
 		fmt.Fprintf(t, "Card %d: %s, compute capability %s, %s\n", c.Number, c.Name, c.Capability, gibibytes(c.MemoryBytes))
 		fmt.Fprintf(t, "  %s\n", c.Problem.or(gibibytes(c.FreeBytes)+" free"))
 		if c.Exclusive {

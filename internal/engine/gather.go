@@ -120,6 +120,9 @@ func (a *assembler) ahead(s slice, stored map[string]bool) (tasks []cluster.Task
 }
 
 func (a *assembler) await(ctx context.Context, wanted []cluster.Task) error {
+	if err := a.queue.Refused(); err != nil { // nothing is wrong with the data, so it is not flagged
+		return err
+	}
 	a.queue.Want(wanted)
 	for _, t := range wanted {
 		if why := a.queue.Hopeless(t); why != "" {

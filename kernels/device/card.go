@@ -41,14 +41,17 @@ type events struct {
 // OpenCard makes a context and does at once all that could fail later: it compiles the kernels, compares each
 // with the card's limits, and pins memory.
 func OpenCard(driver *cuda.Driver, o Options) (*Card, error) {
-	devices, err := driver.Devices()
+	count, err := driver.DeviceCount()
 	if err != nil {
 		return nil, Classify(err)
 	}
-	if o.Device < 0 || o.Device >= len(devices) {
-		return nil, unusable("NO_SUCH_CARD", "there is no card %d: the driver shows %d", o.Device, len(devices))
+	if o.Device < 0 || o.Device >= count {
+		return nil, unusable("NO_SUCH_CARD", "there is no card %d: the driver shows %d", o.Device, count)
 	}
-	c := &Card{device: devices[o.Device]}
+	c := &Card{}
+	if c.device, err = driver.Device(o.Device); err != nil {
+		return nil, Classify(err)
+	}
 	variants := ptx.For(c.device.Major, c.device.Minor)
 	if len(variants) == 0 {
 		return nil, unusable("CARD_UNSUPPORTED", "%s has compute capability %d.%d, and the kernels need 7.5 or "+
