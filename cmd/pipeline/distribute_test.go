@@ -122,6 +122,20 @@ func TestAWorkerOutlivesItsCoordinatorsEmbeddedServer(t *testing.T) {
 	sameRun(t, out, replayed(t, args...))
 }
 
+func TestAWorkerFollowsAResumedJobToAnotherLengthOfTasks(t *testing.T) {
+	args, out := []string{troubledNight(t), "--duration", "250ms"}, filepath.Join(t.TempDir(), "out")
+	job := append(args, "--resume", "--nats-listen", freeAddresses(t, 1)[0], "--task-duration")
+	coordinator, worker := coordinate(t, out, append(job, "30ms")...)
+	w := background(t, append(worker, "--read", os.TempDir())...)
+	w.says(1, "taking tasks")
+	coordinator.kill()
+	coordinator = background(t, slices.Concat([]string{"replay", "--distribute", "--out", out}, job, []string{"20ms"})...)
+	if coordinator.exitsWith(0); strings.Contains(coordinator.text(), "without a seek") {
+		t.Error("tasks were done again, though the time stamps are in order there")
+	}
+	sameRun(t, out, replayed(t, args...))
+}
+
 // asServer, in the environment, makes the test binary a NATS server with that config file.
 const asServer = "SKYLEDGER_TEST_AS_SERVER"
 

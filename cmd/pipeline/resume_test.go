@@ -83,3 +83,26 @@ func TestResumingRefusesAnotherConfigOrOtherInputsAndHarmsNothing(t *testing.T) 
 	sameRun(t, out, replayed(t, night))
 	refused("taps is 4", "--resume", "--taps", "4")
 }
+
+func TestResumingStartsAfreshOnlyWhereThereIsNothingToLose(t *testing.T) {
+	args := []string{"replay", fileOf(t, "A.raw", noisePackets(t, noiseFirst, 200)), "--backend", "cpu", "--resume", "--out"}
+	segment := fileOf(t, "000000.arrows", nil)
+	out := t.TempDir()
+	if err := os.Rename(filepath.Dir(segment), filepath.Join(out, "ledger")); err != nil {
+		t.Fatal(err)
+	}
+	mustPipeline(t, append(args, out)...) // it was killed as it made its ledger
+
+	// However little is left of a finished run's ledger, its products stay.
+	segment = filepath.Join(out, "ledger", "000000.arrows")
+	ledger, products := contentOf(t, segment), contentOf(t, out, "visibilities.arrows")
+	for keep := 0; keep < len(ledger); keep += len(ledger)/12 + 1 {
+		if err := os.WriteFile(segment, ledger[:keep], 0o600); err != nil {
+			t.Fatal(err)
+		}
+		_, log, code := pipeline(t, append(args, out, "--taps", "4")...)
+		if code != exitUsage || !bytes.Equal(contentOf(t, out, "visibilities.arrows"), products) {
+			t.Fatalf("with %d bytes of the ledger: exit code %d and %q", keep, code, log)
+		}
+	}
+}

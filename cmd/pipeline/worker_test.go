@@ -47,6 +47,17 @@ func TestAWorkerRefusesAJobThatLeavesItsFolders(t *testing.T) {
 	}
 }
 
+func TestAJobThatEveryWorkerRefusesEndsAndCanBeResumed(t *testing.T) {
+	t.Parallel() // it waits for the worker to look again
+	args, out := []string{fileOf(t, "A.raw", noisePackets(t, noiseFirst, 200)), "--backend", "cpu"}, filepath.Join(t.TempDir(), "out")
+	coordinator, worker := coordinate(t, out, args...)
+	background(t, worker...)
+	coordinator.exitsWith(exitFailed)
+	coordinator.says(1, "no worker takes tasks.* outside the folders .*--resume")
+	mustPipeline(t, append([]string{"replay", "--resume", "--out", out}, args...)...)
+	sameRun(t, out, replayed(t, args...))
+}
+
 func TestAWorkerRefusesABrokerWithoutALoginAndAJobOfAnotherVersion(t *testing.T) {
 	addresses, dir := freeAddresses(t, 2), t.TempDir()
 	startServer(t, fmt.Sprintf("listen: %q, jetstream {store_dir: %q}", addresses[0], t.TempDir()))

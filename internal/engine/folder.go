@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -66,7 +67,7 @@ func earlierRun(dir string, overwrite bool) (paths []string, err error) {
 		}
 	}
 	switch {
-	case len(paths) > 0 && !hasLedger(dir):
+	case len(paths) > 0 && !hasLedger(dir) && !killedAtOnce(paths):
 		return nil, fmt.Errorf("%q %w, or other files with a run's names: %q is in the way. Without a ledger of "+
 			"Skyledger's there, even --overwrite deletes nothing: choose another folder, or move such files away",
 			dir, ErrHoldsRun, first)
@@ -105,6 +106,21 @@ func hasLedger(dir string) bool {
 		}
 	}
 	return false
+}
+
+// killedAtOnce reports whether all that is there is a ledger's first segment, still empty.
+func killedAtOnce(paths []string) bool {
+	info, err := os.Lstat(paths[0])
+	return len(paths) == 1 && err == nil && info.Size() == 0 && strings.HasSuffix(paths[0], ledgerFolder+"/000000.arrows")
+}
+
+// productsIn lists those of an earlier run's files that hold products. A folder that is not a run's has none.
+func productsIn(dir string) []string {
+	paths, _ := earlierRun(dir, true)
+	return slices.DeleteFunc(paths, func(path string) bool {
+		name, _ := filepath.Rel(dir, path)
+		return !productFile.MatchString(name)
+	})
 }
 
 // lockFolder makes a folder, and locks it against other runs until the file is closed.

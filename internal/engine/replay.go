@@ -166,6 +166,8 @@ func (r *Replay) Run(ctx context.Context) error {
 	r.times.Ingest, r.times.Output = r.ingest.Times(), r.out.Times()
 	if err == nil {
 		r.endJob()
+	} else if ctx.Err() != nil && r.inputs.stream() == "" {
+		r.log.Info("to finish this replay, run it again with --resume")
 	}
 	return err
 }

@@ -44,13 +44,13 @@ func exists(path string) bool {
 func (r *Replay) findEarlier() (err error) {
 	if !exists(r.path(jobFile)) {
 		s, err := flagging.Summarize(r.path(ledgerFolder))
-		if err != nil || s.Blocks.Total == 0 {
+		if (err != nil || s.Blocks.Total == 0) && len(productsIn(r.options.Out)) == 0 {
 			r.log.Info("there is nothing to resume, so the replay starts from the beginning")
 			r.options.Overwrite = true
 			return nil //nolint:nilerr // without a ledger, nothing is overwritten
 		}
-		if !s.Complete() || !exists(r.path(inputsFile)) {
-			return r.refuse(errors.New("it is a live run, or a replay that kept no checkpoint"))
+		if err != nil || !s.Complete() || !exists(r.path(inputsFile)) {
+			return r.refuse(cmp.Or(err, errors.New("it is a live run, or a replay with no checkpoint or a damaged ledger")))
 		}
 	}
 	lock, err := lockFolder(r.options.Out)
@@ -156,7 +156,9 @@ func (r *Replay) beginJob() error {
 // endJob removes what a finished replay has no more use for, the job first.
 func (r *Replay) endJob() {
 	err := os.Remove(r.path(jobFile))
-	for range 3 { // a worker with a task that is not needed may be writing there
+	// Workers may still have tasks that are not needed. This leaves them nowhere to start a file.
+	_ = os.Rename(r.path(r.job.tasksFolder()), r.path(r.job.tasksFolder()+".ended")) // a local replay has none
+	for range 3 {
 		if err == nil && os.RemoveAll(r.path(resumeFolder)) == nil {
 			return
 		}

@@ -110,6 +110,7 @@ func (r *Runner) Run(ctx context.Context, t cluster.Task) error {
 	if _, err := root.Stat(filepath.Join(r.job.tasksFolder(), t.Name())); err == nil || r.over(root) {
 		return nil
 	}
+	r.followJob()
 	if err = r.prepare(ctx); err == nil {
 		err = r.perform(ctx, t, root, r.process)
 	}
@@ -117,6 +118,16 @@ func (r *Runner) Run(ctx context.Context, t cluster.Task) error {
 		return nil
 	}
 	return err
+}
+
+// followJob takes up the length of tasks that a resumed coordinator has chosen. With the old one, a task would not mark
+// its end, and the next would be done again without a seek.
+func (r *Runner) followJob() {
+	var now job
+	if path := filepath.Join(r.options.Out, jobFile); r.folders.Readable(path) == nil && loadJSON(path, &now) == nil &&
+		now.ID == r.job.ID && now.TaskSteps > 0 {
+		r.job.TaskSteps = now.TaskSteps
+	}
 }
 
 // over reports whether the job has ended, or been replaced.
