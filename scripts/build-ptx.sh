@@ -28,9 +28,10 @@ trap 'rm -rf "$work"' EXIT
 
 # compile NAME CAPABILITY SOURCE. nvcc names anonymous namespaces and static symbols after a hash of the source's
 # full path, so those hashes are blanked: the PTX must not depend on where the checkout lies.
+# Lines that say nothing are dropped.
 compile() {
 	"$nvcc" "${flags[@]}" -ptx -arch="compute_$2" -o "$work/raw" "kernels/device/$3.cu"
-	sed -E 's/(_GLOBAL__N__|_INTERNAL_)[0-9a-f]{8}(_[0-9]+_[a-z_]+_cu_)[0-9a-f]{8}/\100000000\200000000/g' \
+	sed -E -e '/^\s*(\/\/ (begin|end) inline asm)?$/d' -e 's/(_GLOBAL__N__|_INTERNAL_)[0-9a-f]{8}(_[0-9]+_[a-z_]+_cu_)[0-9a-f]{8}/\100000000\200000000/g' \
 		"$work/raw" >"$work/$1.ptx"
 	if [[ $mode != --check ]]; then
 		cp "$work/$1.ptx" ptx/

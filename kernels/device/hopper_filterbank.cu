@@ -39,23 +39,43 @@ struct Output {
                 (float)(tau * rate - station.shift) + (gains ? extra_delays[pol] : 0)};
     }
 
+    template <int LOG>
+    static __device__ __forceinline__ uint32_t first_channel(uint32_t block) {
+        return __brev(block) >> 1 >> (31 - LOG_N() + LOG);
+    }
+
+    // Stores one spectrum of one input in the channels of a block, in turn.
+    struct Column {
+        const char* at;
+        size_t step;
+
+        __device__ __forceinline__ void put(uint32_t value, bool wanted = true) {
+            if (wanted) asm volatile("st.global.L1::no_allocate.b32 [%0], %1;" ::"l"(at), "r"(value));
+            advance(at, step);
+        }
+    };
+
+    template <int LOG>
+    __device__ __forceinline__ Column column(size_t within_channel, uint32_t block) const {
+        return {(const char*)(spectra + within_channel + first_channel<LOG>(block) * channel_stride),
+                (channel_stride << (LOG_N() - LOG)) * sizeof(__half2)};
+    }
+
     // Finishes the channels of one block of one row, which are N / 2^LOG apart. Their phases are evenly spaced, so
     // each factor follows from the two before it. Starting anew after 16 keeps the error of that under 2e-5.
-    template <int LOG>
+    template <int LOG, typename Store>
     __device__ __forceinline__ void finish(const float2* row, uint32_t block, const float2* __restrict__ twiddles,
-                                           const Rotation& r, float2 step, const __half2* first_channel) const {
+                                           const Rotation& r, float2 step, Store store) const {
         float2 v[1 << LOG];
 #pragma unroll
         for (int i = 0; i < 1 << LOG; i++) v[i] = row[padded(block << LOG) + padded(i)];
         butterflies<LOG, false>(v, twiddles, block);
 
-        const uint32_t log_blocks = LOG_N() - LOG, channel = __brev(block) >> 1 >> (31 - log_blocks);
-        const float from_centre = channel * __uint_as_float((127 - LOG_N()) << 23) - 0.5f;
-        const char* out = (const char*)(first_channel + channel * channel_stride);
+        const float from_centre = first_channel<LOG>(block) * __uint_as_float((127 - LOG_N()) << 23) - 0.5f;
         float2 w, next;
         float4 levels;
 #pragma unroll
-        for (int k = 0; k < 1 << LOG; k++, advance(out, (channel_stride << log_blocks) * sizeof(__half2))) {
+        for (int k = 0; k < 1 << LOG; k++) {
             if (k % 16 == 0) {
                 const float turns = fmaf(r.samples, from_centre + k / 32.0f, r.turns);
                 __sincosf(-6.28318530718f * (turns - rintf(turns)), &w.y, &w.x);
@@ -65,7 +85,7 @@ struct Output {
             const float level = k % 4 == 0 ? levels.x : k % 4 == 1 ? levels.y : k % 4 == 2 ? levels.z : levels.w;
             const float2 z = times(v[reversed(k, LOG)], w), last = w;
             const __half2 h = __floats2half2_rn(level * z.x, level * z.y);
-            asm volatile("st.global.L1::no_allocate.b32 [%0], %1;" ::"l"(out), "r"(*(const uint32_t*)&h));
+            store(k, *(const uint32_t*)&h);
             w = next, next = make_float2(fmaf(2 * step.x, w.x, -last.x), fmaf(2 * step.x, w.y, -last.y));
         }
     }
@@ -82,12 +102,38 @@ struct Output {
             const Rotation r = rotation(m, pol);
             float2 step;
             sincospif(-2 * r.samples / (1 << LOG), &step.y, &step.x);
-            const __half2* out = spectra + place(m, first_input + pol, inputs, swizzle);
+            const size_t within = place(m, first_input + pol, inputs, swizzle);
 #pragma unroll 1
             for (uint32_t block = threadIdx.x >> log_rows(); block < 1 << (LOG_N() - LOG);
                  block += max(THREADS() >> log_rows(), 1)) {
-                finish<LOG>(points + row * pitch(), block, twiddles, r, step, out);
+                Column out = column<LOG>(within, block);
+                finish<LOG>(points + row * pitch(), block, twiddles, r, step, [&](int, uint32_t z) { out.put(z); });
             }
+        }
+    }
+
+    // A tile of four spectra is half a chunk, and memory takes half sectors slowly. So the first half waits in `kept`
+    // for the second. Then the threads of neighbouring blocks store each other's first half beside their own second.
+    __device__ __forceinline__ void last_pass_of_half(const float2* points, uint32_t* kept,
+                                                      const float2* __restrict__ twiddles, int first_spectrum,
+                                                      int pol) const {
+        constexpr int LOG = 4, ROWS = 4;
+        const int row = threadIdx.x % ROWS, m = first_spectrum + row, earlier = m - ROWS;
+        const Rotation r = rotation(m, pol);
+        float2 step;
+        sincospif(-2 * r.samples / (1 << LOG), &step.y, &step.x);
+#pragma unroll 1
+        for (uint32_t block = threadIdx.x / ROWS; block < 1 << (LOG_N() - LOG); block += THREADS() / ROWS) {
+            const bool odd = block & 1, second = first_spectrum & ROWS;
+            const int of_even = odd ? earlier : m, of_odd = odd ? m : earlier;
+            Column even_block = column<LOG>(place(of_even, first_input + pol, inputs, swizzle), block & ~1);
+            Column odd_block = column<LOG>(place(of_odd, first_input + pol, inputs, swizzle), block | 1);
+            finish<LOG>(points + row * pitch(), block, twiddles, r, step, [&](int k, uint32_t z) {
+                uint32_t& slot = kept[(k * ROWS << (LOG_N() - LOG)) + (block ^ second) * ROWS + row];
+                if (!second) slot = z;
+                even_block.put(odd ? slot : z, second && of_even >= from && of_even < to);
+                odd_block.put(odd ? z : slot, second && of_odd >= from && of_odd < to);
+            });
         }
     }
 };
@@ -133,15 +179,16 @@ extern "C" __global__ void __launch_bounds__(512, 1)
                            to,
                            scale};
 
-    const int start = ((from >> LOG_SPECTRA()) + blockIdx.y * tiles) << LOG_SPECTRA();
-    const int end = min(to, start + (tiles << LOG_SPECTRA()));
+    const uint32_t whole = max(1 << LOG_SPECTRA(), CHUNK_SPECTRA);  // a block starts and ends with a tile and a chunk
+    const int start = (from & -whole) + (blockIdx.y * tiles << LOG_SPECTRA());
+    const int end = min((to + whole - 1) & -whole, start + (tiles << LOG_SPECTRA()));
+    uint32_t* spare = (uint32_t*)(points + (pitch() << log_rows()));
     float h[TAPS];
     if (STAGED()) load_taps(h, coefficients, threadIdx.x);
 #pragma unroll 1
     for (int first = start; first < end; first += 1 << LOG_SPECTRA()) {
         if (STAGED()) {
             const int window = entry.window + (start << LOG_N()), tile = (first - start) >> LOG_SPECTRA();
-            uint32_t* ring = (uint32_t*)(points + (pitch() << log_rows()));
             const bool more = first + (1 << LOG_SPECTRA()) < end;
             if (LOG_LAST() == 5) {  // which leaves too few registers to keep every tap
 #pragma unroll
@@ -152,13 +199,14 @@ extern "C" __global__ void __launch_bounds__(512, 1)
                                  : "memory");
                 }
             }
-            if (LOG_SPECTRA() == 4) Staged<16>{ring, x, window}.filter(points, tile, more, h);
-            if (LOG_SPECTRA() == 3) Staged<8>{ring, x, window}.filter(points, tile, more, h);
+            if (LOG_SPECTRA() == 4) Staged<16>{spare, x, window}.filter(points, tile, more, h);
+            if (LOG_SPECTRA() == 3) Staged<8>{spare, x, window}.filter(points, tile, more, h);
         } else {
             const int window = entry.window + (first << LOG_N());
-            if (LOG_SPECTRA() >= 4) filter<16>(points, x, window, only_pol, coefficients);
-            if (LOG_SPECTRA() == 3) filter<8>(points, x, window, only_pol, coefficients);
-            if (LOG_SPECTRA() == 2) filter<4>(points, x, window, only_pol, coefficients);
+            if (LOG_SPECTRA() >= 4) filter<16>(points, x, window, coefficients);
+            if (LOG_SPECTRA() == 3 && POLS() == 2) filter<8>(points, x, window, coefficients);
+            if (LOG_SPECTRA() == 3 && POLS() == 1) filter_one<8>(points, x, window, only_pol, coefficients);
+            if (LOG_SPECTRA() == 2) filter_one<4>(points, x, window, only_pol, coefficients);
         }
 
         const uint32_t before = LOG_N() - LOG_LAST(), log_first = before > 5 ? before - 4 : before;
@@ -167,7 +215,8 @@ extern "C" __global__ void __launch_bounds__(512, 1)
         if (log_first == 4) pass<4, true>(points, 0, twiddles);
         if (log_first == 5) pass<5, true>(points, 0, twiddles);
         if (before > 5) pass<4, false>(points, log_first, twiddles);
-        if (LOG_LAST() == 4) output.last_pass<4>(points, twiddles, first, only_pol);
+        if (LOG_SPECTRA() == 2) output.last_pass_of_half(points, spare, twiddles, first, only_pol);
+        if (LOG_SPECTRA() > 2 && LOG_LAST() == 4) output.last_pass<4>(points, twiddles, first, only_pol);
         if (LOG_LAST() == 5) output.last_pass<5>(points, twiddles, first, only_pol);
     }
 }

@@ -49,6 +49,9 @@ func (c *Card) chooseTile(f kernels.Format, bank kernels.FilterBank) (*tile, err
 	if t.staged = f.Bits == 8 && shape.pols == 2 && shape.spectra <= hopperTaps; t.staged {
 		k.sharedBytes += 4 * (shape.spectra + hopperTaps) * bank.Channels
 	}
+	if shape.spectra < chunkSpectra {
+		k.sharedBytes += 4 * shape.spectra * bank.Channels
+	}
 	var err error
 	t.kernel, err = c.specialise(k, map[string]int{"LOG_N": int(log2(bank.Channels)), "BITS": f.Bits,
 		"THREADS": shape.threads, "LOG_SPECTRA": int(log2(shape.spectra)), "POLS": shape.pols,
@@ -84,11 +87,12 @@ func blockTwiddles(channels int) (table []float32) {
 func (t *tile) grid(stations, subbands, from, to, multiprocessors int) (cuda.Dim, []any) {
 	const largestGroup, leastWaves, mostBlocks = 8, 3, 65535
 	group := min(largestGroup, 1<<(bits.Len(uint(subbands))-1))
-	tiles, columns := ceilDiv(to, t.spectra)-from/t.spectra, stations*2/t.pols
+	whole := max(t.spectra, chunkSpectra)
+	tiles, columns := ceilDiv(to, whole)-from/whole, stations*2/t.pols
 	run := ceilDiv(tiles, mostBlocks)
 	if t.staged {
 		run = max(run, min(tiles*columns*subbands/(leastWaves*multiprocessors), max(t.channels/32, 8)))
 	}
 	return cuda.Dim{X: group * columns, Y: ceilDiv(tiles, run), Z: ceilDiv(subbands, group)},
-		[]any{int32(subbands), log2(group), int32(run)}
+		[]any{int32(subbands), log2(group), int32(run * whole / t.spectra)}
 }

@@ -54,10 +54,11 @@ __device__ __forceinline__ float widened(uint32_t word, int byte) {
     return value;
 }
 
-// That unit can keep up with one byte in four.
+// That unit can keep up with one byte in four. BOTH says that the tile has both polarisations.
+template <bool BOTH>
 __device__ __forceinline__ float2 unpack(uint32_t word, int pol) {
     if (BITS() == 16) return make_float2(field(word, 0, 16), field(word, 16, 16));
-    return make_float2(widened(word, 2 * pol), pol ? field(word, 24, 8) : widened(word, 1));
+    return make_float2(widened(word, 2 * pol), BOTH && pol ? field(word, 24, 8) : widened(word, 2 * pol + 1));
 }
 
 // coefficients: [tap / 4][phase][tap % 4].
@@ -67,13 +68,13 @@ __device__ __forceinline__ void load_taps(float (&h)[TAPS], const float4* __rest
 }
 
 // Filters one phase and polarisation of RUN successive spectra, into the rows from `out` on.
-template <int RUN>
+template <int RUN, bool BOTH = true>
 __device__ __forceinline__ void convolve(float2* out, const uint32_t (&words)[RUN + TAPS - 1], const float (&h)[TAPS],
                                          int pol) {
     float2 sum[RUN] = {};
 #pragma unroll
     for (int i = 0; i < RUN + TAPS - 1; i++) {
-        const float2 z = unpack(words[i], pol);
+        const float2 z = unpack<BOTH>(words[i], pol);
 #pragma unroll
         for (int m = 0; m < RUN; m++) {
             if (i == m) sum[m] = make_float2(h[0] * z.x, h[0] * z.y);
@@ -81,13 +82,13 @@ __device__ __forceinline__ void convolve(float2* out, const uint32_t (&words)[RU
             sum[m] = make_float2(fmaf(h[i - m], z.x, sum[m].x), fmaf(h[i - m], z.y, sum[m].y));
         }
         const int m = i - (TAPS - 1);
-        if (m >= 0) out[(m + (POLS() - 1) * (m / CHUNK_SPECTRA + pol) * CHUNK_SPECTRA) * pitch()] = sum[m];
+        if (m >= 0) out[(m + BOTH * (m / CHUNK_SPECTRA + pol) * CHUNK_SPECTRA) * pitch()] = sum[m];
     }
 }
 
-// Filters a tile straight from the frames.
+// Filters a tile of both polarisations straight from the frames.
 template <int RUN>
-__device__ __forceinline__ void filter(float2* points, const Frames& x, int window, int only_pol,
+__device__ __forceinline__ void filter(float2* points, const Frames& x, int window,
                                        const float4* __restrict__ coefficients) {
 #pragma unroll 1
     for (uint32_t done = 0; done < (1 << (LOG_SPECTRA() + LOG_N())) / RUN; done += THREADS()) {
@@ -97,13 +98,34 @@ __device__ __forceinline__ void filter(float2* points, const Frames& x, int wind
         load_taps(h, coefficients, phase);
 #pragma unroll
         for (int pol = 0; pol < 2; pol++) {
-            if (POLS() == 1 && pol != only_pol) continue;
-            if (pol == 0 || POLS() == 1 || BITS() == 16) {
+            if (pol == 0 || BITS() == 16) {
                 x.read(words, window + (first << LOG_N()) + phase, BITS() == 16 ? pol : 0);
-                if (done == 0 && (pol == 0 || POLS() == 1)) __syncthreads();  // the last tile has been stored
+                if (done == 0 && pol == 0) __syncthreads();  // the last tile has been stored
             }
-            convolve<RUN>(points + first * POLS() * pitch() + padded(phase), words, h, pol);
+            convolve<RUN>(points + 2 * first * pitch() + phase, words, h, pol);
         }
+    }
+    __syncthreads();
+}
+
+// Filters a tile of one polarisation. A thread has many phases, and reads the next while it works on one.
+template <int RUN>
+__device__ __forceinline__ void filter_one(float2* points, const Frames& x, int window, int pol,
+                                           const float4* __restrict__ coefficients) {
+    uint32_t words[2][RUN + TAPS - 1];
+    float h[2][TAPS];
+    auto read = [&](int turn, uint32_t phase) {
+        load_taps(h[turn], coefficients, phase);
+        x.read(words[turn], window + phase, BITS() == 16 ? pol : 0);
+    };
+    read(0, threadIdx.x);
+    __syncthreads();  // the last tile has been stored
+#pragma unroll 1
+    for (uint32_t phase = threadIdx.x; phase < 1 << LOG_N(); phase += 2 * THREADS()) {
+        read(1, phase + THREADS());
+        convolve<RUN, false>(points + padded(phase), words[0], h[0], pol);
+        if (phase + 2 * THREADS() < 1 << LOG_N()) read(0, phase + 2 * THREADS());
+        convolve<RUN, false>(points + padded(phase + THREADS()), words[1], h[1], pol);
     }
     __syncthreads();
 }

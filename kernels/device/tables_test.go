@@ -43,7 +43,7 @@ func TestGridsCoverTheirSpectraWithinTheDriversLimits(t *testing.T) {
 		from, subbands := random.IntN(1000), 1+random.IntN(500)
 		to := from + 1 + random.IntN(1<<random.IntN(21))
 		grid, args := tile.grid(3, subbands, from, to, 132)
-		run, first := int(args[2].(int32))*shape.spectra, from/shape.spectra*shape.spectra
+		run, first := int(args[2].(int32))*shape.spectra, from&-max(shape.spectra, chunkSpectra)
 		if first+grid.Y*run < to || first+(grid.Y-1)*run >= to || grid.Y > 65535 || grid.Z<<args[1].(int32) < subbands {
 			t.Fatalf("%d channels, spectra %d to %d of %d subbands: grid %v with %v", channels, from, to, subbands, grid, args)
 		}
