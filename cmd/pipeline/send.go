@@ -161,7 +161,7 @@ func (f *sendFlags) input(args []string, warn func(string)) (input send.Input, s
 			}
 		}
 		f.files, f.library.Settings = files, recording.SettingsOf(cfg.Input)
-		return send.RecordingsOf(f.library.Open, files, cfg.Input), len(given), nil
+		return send.Recordings(f.library.Open, files, cfg.Input), len(given), nil
 	}
 
 	if cfg.Input.Format == "vdif" {

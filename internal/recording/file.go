@@ -65,16 +65,6 @@ func OpenAny(path string, settings format.Settings) (*File, error) {
 	return f, nil
 }
 
-// Probe describes a recording from its first packets.
-func Probe(path string) (format.Info, error) {
-	f, err := Open(path)
-	if err != nil {
-		return format.Info{}, err
-	}
-	defer f.Close()
-	return f.Info(), nil
-}
-
 func (f *File) open(path string, settings format.Settings) error {
 	stat, err := os.Stat(path)
 	switch {

@@ -90,9 +90,14 @@ func TestRealRecordingsHaveTheirKnownStartsAndPowers(t *testing.T) {
 func TestOtherTelescopesFilesAreNotTakenForLOFAR(t *testing.T) {
 	paths, _ := filepath.Glob(filepath.Join(testenv.Shared(t, "data/recordings"), "*"))
 	for _, path := range paths {
-		if info, err := recording.Probe(path); err == nil && info.Name == lofar.Name {
+		f, err := recording.Open(path)
+		if err != nil {
+			continue
+		}
+		if info := f.Info(); info.Name == lofar.Name {
 			t.Errorf("%s passes as %+v", path, info)
 		}
+		f.Close()
 	}
 }
 

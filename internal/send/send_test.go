@@ -19,6 +19,7 @@ import (
 
 	"github.com/skyledger/skyledger/internal/config"
 	"github.com/skyledger/skyledger/internal/format/lofar"
+	"github.com/skyledger/skyledger/internal/recording"
 	"github.com/skyledger/skyledger/internal/sim"
 )
 
@@ -53,7 +54,7 @@ func recordingOf(t *testing.T, beamlets int, order ...[]int) string {
 	return path
 }
 
-func files(paths ...string) Input { return Recordings(paths, config.Default().Input) }
+func files(paths ...string) Input { return Recordings(recording.Open, paths, config.Default().Input) }
 
 func listen(t *testing.T) *net.UDPConn {
 	t.Helper()

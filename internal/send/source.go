@@ -39,12 +39,7 @@ type pass struct {
 type Input func() (*pass, error)
 
 // Recordings plays files, each to its own address. limits gives the rules for judging their time stamps.
-func Recordings(paths []string, limits config.Input) Input {
-	return RecordingsOf(recording.Open, paths, limits)
-}
-
-// RecordingsOf is Recordings with a way to open them.
-func RecordingsOf(open func(path string) (*recording.File, error), paths []string, limits config.Input) Input {
+func Recordings(open func(path string) (*recording.File, error), paths []string, limits config.Input) Input {
 	return func() (*pass, error) {
 		var files []*recording.File
 		p := &pass{first: never, close: func() {

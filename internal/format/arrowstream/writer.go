@@ -30,12 +30,8 @@ type Writer struct {
 	dirty     bool  // a write failed, and may have left a part behind
 }
 
-// Create starts a file, replacing any other. A batch of up to bufferBytes goes out in one write.
-func Create(path string, schema *arrow.Schema, bufferBytes int) (*Writer, error) {
-	return Resume(path, schema, bufferBytes, 0)
-}
-
-// Resume goes on with a file from when it had a size, or with a size of 0 starts one.
+// Resume goes on with a file from when it had a size, or with a size of 0 starts one, replacing any other.
+// A batch of up to bufferBytes goes out in one write.
 func Resume(path string, schema *arrow.Schema, bufferBytes int, size int64) (*Writer, error) {
 	// The library holds the schema back until the first batch, so take it from an empty stream.
 	var empty bytes.Buffer
