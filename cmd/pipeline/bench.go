@@ -60,8 +60,6 @@ func benchCommand() *cobra.Command {
 	f.IntVar(&o.BeamStations, "beam-stations", 0, "the pipeline's beams use only the first so many stations")
 	f.BoolVar(&o.RFI, "rfi", false, "the pipeline flags by spectral kurtosis")
 	f.BoolVar(&o.Files, "files", false, "the pipeline reads recordings and writes its products, under TMPDIR")
-	f.StringSliceVar(&o.Copies, "copy", []string{bench.StreamCopy},
-		"how ingest copies payloads, each measured in turn: stream (past the caches) or plain")
 	f.StringArrayVar(&o.Sets, "set", nil, "set a config key of the pipeline, as key=value; repeatable")
 	f.StringVar(&o.Profile, "cpuprofile", "", "write a profile of the pipeline's timed run to this file")
 	drills(o.Drills).register(c)
@@ -82,8 +80,6 @@ func checkBench(o bench.Options) error {
 		return usagef("--channels takes a power of two")
 	case slices.ContainsFunc(o.Durations, func(d time.Duration) bool { return d < 0 || d > 10*time.Minute }):
 		return usagef("--duration takes up to 10m")
-	case slices.ContainsFunc(o.Copies, func(s string) bool { return s != bench.StreamCopy && s != bench.PlainCopy }):
-		return usagef("--copy takes stream or plain")
 	}
 	for _, f := range []struct {
 		name        string

@@ -33,10 +33,9 @@ type Options struct {
 	Spectra int // in the block that the kernels process
 	Repeats int
 
-	// The pipeline is measured for each duration and way of copying.
+	// The pipeline is measured for each duration.
 	Pipeline     bool
 	Durations    []time.Duration // of the recordings; 0 or none chooses by backend
-	Copies       []string        // none is StreamCopy
 	BeamStations int             // the first so many form the beams; 0 is all
 	RFI          bool            // with spectral kurtosis
 	Files        bool            // from files to files
@@ -45,12 +44,6 @@ type Options struct {
 	Profile      string      // where the first run's processor profile goes; later ones get .2, .3 and so on
 	Log          *zap.Logger // may be nil
 }
-
-// The ways in which ingest can copy payloads.
-const (
-	StreamCopy = "stream" // past the caches, as a replay does
-	PlainCopy  = "plain"
-)
 
 func (o Options) beamStations(s Shape) int {
 	if s.Beams == 0 {
@@ -143,32 +136,27 @@ func Run(ctx context.Context, o Options, load func() (*cuda.Driver, error)) (*Re
 }
 
 func (r *Report) addPipeline(ctx context.Context, o Options, shape Shape) error {
-	for _, duration := range orOnly(o.Durations, 0) {
-		for _, copying := range orOnly(o.Copies, StreamCopy) {
-			t := trial{o, shape, duration, copying, o.Profile}
-			if t.profile != "" && len(r.Pipeline) > 0 {
-				t.profile += fmt.Sprint(".", len(r.Pipeline)+1)
-			}
-			run, err := t.measure(ctx)
-			if run.Seconds > 0 {
-				if err != nil {
-					run.Failure = err.Error()
-				}
-				r.Pipeline, r.Device = append(r.Pipeline, run), run.device
-			}
+	durations := o.Durations
+	if len(durations) == 0 {
+		durations = []time.Duration{0}
+	}
+	for _, duration := range durations {
+		t := trial{o, shape, duration, o.Profile}
+		if t.profile != "" && len(r.Pipeline) > 0 {
+			t.profile += fmt.Sprint(".", len(r.Pipeline)+1)
+		}
+		run, err := t.measure(ctx)
+		if run.Seconds > 0 {
 			if err != nil {
-				return err
+				run.Failure = err.Error()
 			}
+			r.Pipeline, r.Device = append(r.Pipeline, run), run.device
+		}
+		if err != nil {
+			return err
 		}
 	}
 	return nil
-}
-
-func orOnly[T any](list []T, only T) []T {
-	if len(list) == 0 {
-		return []T{only}
-	}
-	return list
 }
 
 // WriteText prints the report as tables.

@@ -34,8 +34,7 @@ type trial struct {
 	Options
 	shape    Shape
 	duration time.Duration // 0 chooses by backend
-	copying  string
-	profile  string // a path, or empty
+	profile  string        // a path, or empty
 }
 
 func pipelineSubbands(o Options) int {
@@ -77,7 +76,7 @@ func (t trial) measure(ctx context.Context) (run PipelineRun, err error) {
 	if err != nil {
 		return run, err
 	}
-	run = PipelineRun{Shape: t.shape, BeamStations: t.beamStations(t.shape), Copy: t.copying, LoopBytes: input.bytes,
+	run = PipelineRun{Shape: t.shape, BeamStations: t.beamStations(t.shape), LoopBytes: input.bytes,
 		DataSeconds: rate.Duration(w.samples).Seconds(), Includes: fromMemory}
 	if run.Outside.Input = time.Since(began).Seconds(); t.Files {
 		run.Includes = fromFiles
@@ -90,8 +89,8 @@ func (t trial) measure(ctx context.Context) (run PipelineRun, err error) {
 
 func (t trial) prepare(out string, input *loops, w *witness) (o engine.Options, err error) {
 	o = engine.Options{Out: out, Drills: t.Drills, Log: t.Log, Measuring: engine.Measuring{
-		PlainCopy: t.copying == PlainCopy, AwaitStandby: standbyPatience,
-		Sinks: func(sinks *output.Options) { w.attach(sinks, t.Drills) }}}
+		AwaitStandby: standbyPatience,
+		Sinks:        func(sinks *output.Options) { w.attach(sinks, t.Drills) }}}
 	if o.Config, err = describe(t.Options, t.shape, input); err != nil {
 		return o, err
 	}

@@ -71,7 +71,7 @@ func (f flawed) Wait() error {
 
 // twoLanes has 4 integrations of 2 steps.
 func twoLanes() trial {
-	return trial{duration: 40 * time.Millisecond, copying: StreamCopy,
+	return trial{duration: 40 * time.Millisecond,
 		shape: Shape{Stations: 4, Subbands: 63, Channels: 8, Bits: 16, Beams: 3, Average: 4, Delays: true},
 		Options: Options{Backend: "cpu", BeamStations: 3, Sets: []string{"correlator.integration=10ms",
 			"block_duration=6ms", "stations.1.clock_offset=1ms", "stations.3.phase=1rad"}}}
@@ -80,7 +80,6 @@ func twoLanes() trial {
 func TestEveryWayOfRunningIsCheckedInEachLane(t *testing.T) {
 	for name, change := range map[string]func(*trial){
 		"memory": func(*trial) {},
-		"plain":  func(t *trial) { t.copying = PlainCopy },
 		"rfi":    func(t *trial) { t.RFI, t.Sets = true, append(t.Sets, "rfi.false_alarm_rate=0.05") },
 		"files":  func(t *trial) { t.Files = true },
 	} {
@@ -98,7 +97,7 @@ func TestEveryWayOfRunningIsCheckedInEachLane(t *testing.T) {
 
 // Such an integration is one block, and large enough for the backend to divide it. The first and last lack spectra.
 func TestMeansFromTheBackendAreChecked(t *testing.T) {
-	trial := trial{duration: 90 * time.Millisecond, copying: StreamCopy,
+	trial := trial{duration: 90 * time.Millisecond,
 		shape: Shape{Stations: 23, Subbands: 2, Channels: 128, Bits: 8, Beams: 1, Average: 4, Delays: true},
 		Options: Options{Backend: "cpu", Files: true, Sets: []string{"correlator.integration=20ms"},
 			Drills: map[int64][]kernels.Drill{2: {kernels.DrillCrash}}}}
@@ -163,22 +162,18 @@ func TestALoopReadsAsItsFileDoes(t *testing.T) {
 // 8 channels they bring as many visibilities for each GB as 1 s of 64 channels does.
 func BenchmarkHost(b *testing.B) {
 	b.Setenv(flawVariable, "idle")
-	for _, way := range []string{StreamCopy, PlainCopy} {
-		b.Run(way, func(b *testing.B) {
-			trial := trial{duration: time.Second, copying: way,
-				shape: Shape{Stations: 76, Subbands: 122, Channels: 8, Bits: 8, Delays: true},
-				Options: Options{Backend: "cpu",
-					Sets: []string{"correlator.integration=125ms", "queue_depth=2", "input.reorder_window=10ms"}}}
-			var gigabytes, seconds, processor float64
-			for b.Loop() {
-				run, err := trial.measure(b.Context())
-				if run.Seconds == 0 { // otherwise only the check has failed, as it must
-					b.Fatal(err)
-				}
-				gigabytes, seconds, processor = gigabytes+float64(run.InputBytes)/1e9, seconds+run.Seconds, processor+run.CPUSeconds
-			}
-			b.ReportMetric(gigabytes/seconds, "GB/s")
-			b.ReportMetric(processor/gigabytes, "processor-s/GB")
-		})
+	trial := trial{duration: time.Second,
+		shape: Shape{Stations: 76, Subbands: 122, Channels: 8, Bits: 8, Delays: true},
+		Options: Options{Backend: "cpu",
+			Sets: []string{"correlator.integration=125ms", "queue_depth=2", "input.reorder_window=10ms"}}}
+	var gigabytes, seconds, processor float64
+	for b.Loop() {
+		run, err := trial.measure(b.Context())
+		if run.Seconds == 0 { // otherwise only the check has failed, as it must
+			b.Fatal(err)
+		}
+		gigabytes, seconds, processor = gigabytes+float64(run.InputBytes)/1e9, seconds+run.Seconds, processor+run.CPUSeconds
 	}
+	b.ReportMetric(gigabytes/seconds, "GB/s")
+	b.ReportMetric(processor/gigabytes, "processor-s/GB")
 }

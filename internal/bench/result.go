@@ -14,7 +14,6 @@ import (
 type PipelineRun struct {
 	Shape
 	BeamStations int     `json:"beam_stations,omitempty"`
-	Copy         string  `json:"copy"`
 	DataSeconds  float64 `json:"data_seconds"`
 	Seconds      float64 `json:"seconds"`     // from reading the first packet to closing the last product
 	CPUSeconds   float64 `json:"cpu_seconds"` // of this process and the workers
@@ -116,7 +115,7 @@ func gib(bytes int64) float64 { return float64(bytes) / (1 << 30) }
 // writeDetails prints what the table leaves out, in lines with a tab after their names.
 func (r *PipelineRun) writeDetails(w io.Writer) {
 	s, o, p := r.Stages, r.Outside, r.Processor
-	fmt.Fprintf(w, "\n%v, %.2f s, %s copy:\n", r.Shape, r.DataSeconds, r.Copy)
+	fmt.Fprintf(w, "\n%v, %.2f s:\n", r.Shape, r.DataSeconds)
 	fmt.Fprintf(w, "  budget\t%s\n", r.Budget)
 	fmt.Fprintf(w, "  memory\t%.2f GiB at the peak in all processes, with %.2f GiB of input; %.2f GiB in huge pages\n",
 		gib(r.PeakBytes), gib(r.LoopBytes), gib(r.HugeBytes))

@@ -4,7 +4,6 @@ import (
 	"time"
 
 	"github.com/skyledger/skyledger/internal/recording"
-	"github.com/skyledger/skyledger/stages"
 	"github.com/skyledger/skyledger/stages/ingest"
 	"github.com/skyledger/skyledger/stages/output"
 )
@@ -12,7 +11,6 @@ import (
 // Measuring is what a benchmark may change about a replay.
 type Measuring struct {
 	Open         func(path string) (*recording.File, error) // in place of recording.Open
-	PlainCopy    bool                                       // see ingest.Options
 	AwaitStandby time.Duration                              // see gpu.Options
 	Sinks        func(*output.Options)                      // may add some
 }
@@ -28,9 +26,6 @@ type Times struct {
 
 // Times may be called once Run has returned.
 func (r *Replay) Times() Times { return r.times }
-
-// Observation must not be changed, and its delays must not be asked for during Run.
-func (r *Replay) Observation() *stages.Observation { return r.observation }
 
 // Budget describes the blocks and the memory.
 func (r *Replay) Budget() string {

@@ -114,7 +114,7 @@ func (r *pipeline) plan() error {
 	}
 	r.input = ingest.LiveOptions{Options: ingest.Options{Observation: o, Sources: g.sources, Start: cfg.Start,
 		Duration: cfg.Duration, ReorderWindow: cfg.Input.ReorderWindow, MaxGap: cfg.Input.MaxGap, Depth: cfg.QueueDepth,
-		Log: r.log, Open: r.openFile, PlainCopy: r.options.Measuring.PlainCopy}}
+		Log: r.log, Open: r.openFile}}
 	if g.wiring != nil {
 		r.input.Parts = g.wiring.Parts
 	}

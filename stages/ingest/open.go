@@ -50,7 +50,7 @@ func newReplay(o Options, memory []byte) *Replay {
 				continue
 			}
 			f := newFeed(newRing(memory, o.ringFrames(), plan.Format, plan.Lanes[lane].FrameSlots), station, counted)
-			f.ring.streams = !o.PlainCopy
+			f.ring.streams = true
 			memory = memory[o.laneBytes(o.ringFrames(), lane):]
 			r.sources = append(r.sources, &source{
 				feed: f, path: path, number: len(r.sources), reporter: newReporter(quote(path), station, lane),

@@ -37,9 +37,8 @@ type Options struct {
 	// the pipeline. The blocks are the same; events come in the order of their lanes.
 	ByLane bool
 
-	// These are for measuring a replay.
-	Open      func(path string) (*recording.File, error) // in place of recording.Open, unless nil
-	PlainCopy bool                                       // copy payloads through the caches
+	// Open takes the place of recording.Open, unless it is nil.
+	Open func(path string) (*recording.File, error)
 }
 
 func (o Options) open(path string) (*recording.File, error) {
