@@ -73,7 +73,7 @@ struct Output {
 
         const float from_centre = first_channel<LOG>(block) * __uint_as_float((127 - LOG_N()) << 23) - 0.5f;
         float2 w, next;
-        float4 levels;
+        float4 levels = {};
 #pragma unroll
         for (int k = 0; k < 1 << LOG; k++) {
             if (k % 16 == 0) {
@@ -81,10 +81,10 @@ struct Output {
                 __sincosf(-6.28318530718f * (turns - rintf(turns)), &w.y, &w.x);
                 w = make_float2(r.size * w.x, r.size * w.y), next = times(w, step);
             }
-            if (k % 4 == 0) levels = __ldg(bandpass + (block << (LOG - 2)) + k / 4);
+            if (k % 4 == 0 && BANDPASS()) levels = __ldg(bandpass + (block << (LOG - 2)) + k / 4);
             const float level = k % 4 == 0 ? levels.x : k % 4 == 1 ? levels.y : k % 4 == 2 ? levels.z : levels.w;
             const float2 z = times(v[reversed(k, LOG)], w), last = w;
-            const __half2 h = __floats2half2_rn(level * z.x, level * z.y);
+            const __half2 h = __float22half2_rn(BANDPASS() ? make_float2(level * z.x, level * z.y) : z);
             store(k, *(const uint32_t*)&h);
             w = next, next = make_float2(fmaf(2 * step.x, w.x, -last.x), fmaf(2 * step.x, w.y, -last.y));
         }

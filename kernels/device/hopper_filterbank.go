@@ -55,7 +55,8 @@ func (c *Card) chooseTile(f kernels.Format, bank kernels.FilterBank) (*tile, err
 	var err error
 	t.kernel, err = c.specialise(k, map[string]int{"LOG_N": int(log2(bank.Channels)), "BITS": f.Bits,
 		"THREADS": shape.threads, "LOG_SPECTRA": int(log2(shape.spectra)), "POLS": shape.pols,
-		"LOG_LAST": int(log2(shape.lastRadix)), "STAGED": int(count(t.staged))})
+		"LOG_LAST": int(log2(shape.lastRadix)), "STAGED": int(count(t.staged)),
+		"BANDPASS": int(count(len(bank.Bandpass) > 0))})
 	return t, err
 }
 

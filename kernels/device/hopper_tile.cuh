@@ -13,6 +13,7 @@ LOAD_TIME_CONSTANT(LOG_SPECTRA)  // in a tile
 LOAD_TIME_CONSTANT(POLS)         // in a tile
 LOAD_TIME_CONSTANT(LOG_LAST)     // the radix of the last pass: 4 or 5
 LOAD_TIME_CONSTANT(STAGED)       // whether samples come through a ring in shared memory
+LOAD_TIME_CONSTANT(BANDPASS)     // whether there is one
 
 constexpr int TAPS = 16;
 
