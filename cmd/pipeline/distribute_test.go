@@ -84,7 +84,7 @@ func TestATaskGoesFromAFailingWorkerToAnotherAndIsFlaggedIfItFailsOnAll(t *testi
 	sameRun(t, out, want)
 
 	out = filepath.Join(t.TempDir(), "out")
-	coordinator, worker = coordinate(t, out, append(args, "--duration", "200ms")...)
+	coordinator, worker = coordinate(t, out, append(args, "--duration", "200ms", "--task-timeout", "2s")...)
 	background(t, append(worker, broken...)...)
 	coordinator.exitsWith(exitFailed) // nothing good came out
 	local := balancedReport(t, replayed(t, args[0], "--duration", "200ms"))

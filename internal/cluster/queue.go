@@ -46,7 +46,7 @@ type Queue struct {
 // OpenQueue announces a job. It takes over the broker, unless it fails. The caller must call Close.
 func OpenQueue(ctx context.Context, broker *control.Broker, job Job, log *zap.Logger) (*Queue, error) {
 	job.Protocol, job.Build = Protocol, Build()
-	q := &Queue{broker: broker, job: job, log: log, roll: newRoll(log), queued: map[string]bool{},
+	q := &Queue{broker: broker, job: job, log: log, roll: newRoll(log, job.Timeout), queued: map[string]bool{},
 		news: make(chan struct{}, 1), changed: make(chan struct{}, 1)}
 	var err error
 	if q.js, err = jetstream.New(broker.Conn); err == nil {

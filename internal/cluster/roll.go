@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"go.uber.org/zap"
 )
@@ -25,6 +26,10 @@ type roll struct {
 	refusers map[string]bool
 	tasks    map[string]*history
 
+	// The first worker to come may be a broken one, so its failures settle nothing until others have had time to join.
+	patience time.Duration
+	opened   time.Time // when a worker last came to find no other
+
 	refusals map[string]int // by each worker, since any was last present
 	impasse  string         // the refusal that was one too many
 }
@@ -36,9 +41,9 @@ type history struct {
 	latest   string // failure
 }
 
-func newRoll(log *zap.Logger) roll {
+func newRoll(log *zap.Logger, patience time.Duration) roll {
 	return roll{log: log, present: map[string]bool{}, refusers: map[string]bool{}, tasks: map[string]*history{},
-		refusals: map[string]int{}}
+		patience: patience, refusals: map[string]int{}}
 }
 
 // keep forgets all other tasks.
@@ -67,7 +72,9 @@ func (r *roll) call(present map[string]bool) {
 
 func (r *roll) greet(worker string) {
 	clear(r.refusals)
-	r.impasse = ""
+	if r.impasse = ""; len(r.present) == 0 {
+		r.opened = time.Now()
+	}
 	if !r.present[worker] {
 		r.present[worker] = true
 		r.log.Info(fmt.Sprintf("worker %q has joined", worker))
@@ -115,7 +122,7 @@ func (r *roll) hopeless(task string) string {
 		return ""
 	case h.holders > enoughSilences:
 		return fmt.Sprintf("%d workers died or fell silent while they had it", h.holders-1)
-	case h.failures < enoughFailures:
+	case h.failures < enoughFailures, time.Since(r.opened) < r.patience:
 		return ""
 	}
 	for worker := range r.present {

@@ -3,13 +3,14 @@ package cluster
 import (
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"go.uber.org/zap"
 )
 
 func TestATaskIsHopelessOnlyOnceEveryWorkerHasFailedIt(t *testing.T) {
-	r, task := newRoll(zap.NewNop()), Task{To: 4}
+	r, task := newRoll(zap.NewNop(), 0), Task{To: 4}
 	r.keep([]Task{task})
 	r.call(map[string]bool{"bad": true, "busy": true})
 	for range 20 {
@@ -25,8 +26,24 @@ func TestATaskIsHopelessOnlyOnceEveryWorkerHasFailedIt(t *testing.T) {
 	}
 }
 
+func TestABrokenWorkerThatComesFirstCostsNoData(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, task := newRoll(zap.NewNop(), 15*time.Second), Task{To: 4}
+		r.keep([]Task{task})
+		time.Sleep(time.Hour) // as in a batch system's queue
+		for second := range 16 {
+			r.hear(report{Kind: taken, Worker: "bad", Task: task.Name()})
+			r.hear(report{Kind: failed, Worker: "bad", Task: task.Name(), Message: "no card"})
+			if why := r.hopeless(task.Name()); (why != "") != (second == 15) {
+				t.Fatalf("after %d s: %q", second, why)
+			}
+			time.Sleep(time.Second)
+		}
+	})
+}
+
 func TestATaskThatKillsItsWorkersIsHopelessAndOneThatIsHandedBackIsNot(t *testing.T) {
-	r, poison, returning := newRoll(zap.NewNop()), Task{To: 4}, Task{To: 4, Lane: 1}
+	r, poison, returning := newRoll(zap.NewNop(), 0), Task{To: 4}, Task{To: 4, Lane: 1}
 	r.keep([]Task{poison, returning})
 	for deaths := range enoughSilences + 1 {
 		r.hear(report{Kind: taken, Worker: "w", Task: poison.Name()})
@@ -39,7 +56,7 @@ func TestATaskThatKillsItsWorkersIsHopelessAndOneThatIsHandedBackIsNot(t *testin
 }
 
 func TestRefusalsEndAJobOnlyWhileNoWorkerTakesIt(t *testing.T) {
-	r := newRoll(zap.NewNop())
+	r := newRoll(zap.NewNop(), 0)
 	refuse := func(times int, workers ...string) string {
 		for range times {
 			for _, worker := range workers {
