@@ -30,14 +30,14 @@ func (l *Live) handle(ctx context.Context, r control.Request) (control.Reply, er
 	if <-l.ready; l.stage == nil {
 		return control.Reply{}, errors.New("the run could not start")
 	}
-	if l.shift != nil && r.Command != "status" {
-		return l.shift.relay(ctx, l, r)
+	if l.tenure != nil && r.Command != "status" {
+		return l.tenure.relay(ctx, l, r)
 	}
 	switch r.Command {
 	case "status":
 		folder, _ := filepath.Abs(l.options.Out)
 		status, err := json.Marshal(LiveStatus{l.ledger.monitor.Status(), l.steering.State(), folder, l.stopAt.Load(),
-			l.shift.status(ctx)})
+			l.tenure.status(ctx)})
 		return control.Reply{Status: status}, err
 	case "stop":
 		return l.stop(r.At)

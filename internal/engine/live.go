@@ -32,7 +32,7 @@ type Live struct {
 	capture *ingest.Live
 	stage   *output.Stage
 	service *control.Service
-	shift   *shift // nil unless nodes share the observation
+	tenure  *tenure // nil unless nodes share the observation
 
 	ready   chan struct{} // closed once all of the above are set; whatever serves a client waits for it
 	stopAt  atomic.Pointer[time.Time]
@@ -209,11 +209,11 @@ func (l *Live) watch(ctx context.Context) (adopted *config.Config) {
 		} else if !begun {
 			begun = true
 			l.begin()
-		} else if l.shift != nil && l.shift.changed.Swap(false) {
+		} else if l.tenure != nil && l.tenure.changed.Swap(false) {
 			l.describeRaw(false)
 		}
 		// Among nodes, ingest ends on the agreed sample, and a stop here would take what has arrived beyond it.
-		if at := l.stopAt.Load(); at != nil && !now.Before(*at) && (l.shift == nil || !begun || at.IsZero()) {
+		if at := l.stopAt.Load(); at != nil && !now.Before(*at) && (l.tenure == nil || !begun || at.IsZero()) {
 			return nil
 		}
 		if !begun {

@@ -188,17 +188,17 @@ func (n *Node) Run(ctx context.Context) error {
 		if err != nil { // it is over, or ctx has ended
 			return nil //nolint:nilerr // neither is a failure
 		}
-		s := &shift{node: n, lease: lease}
-		s.agree(log)
+		t := &tenure{node: n, lease: lease}
+		t.agree(log)
 		holding, release := context.WithCancel(context.WithoutCancel(ctx))
 		var renewing sync.WaitGroup
-		renewing.Go(func() { n.member.Hold(holding, s) })
-		err = s.work(ctx, earlier)
+		renewing.Go(func() { n.member.Hold(holding, t) })
+		err = t.work(ctx, earlier)
 		release()
 		renewing.Wait()
-		finished := err == nil && ctx.Err() == nil && !s.yielded.Load()
+		finished := err == nil && ctx.Err() == nil && !t.yielded.Load()
 		// A node that gave up waiting for packets, while others have some, must not send the spares home.
-		deaf := s.packets == 0 && !s.agreed.Load().Start.IsZero() && s.agreed.Load().Stop == nil && lease.Term == 1
+		deaf := t.packets == 0 && !t.agreed.Load().Start.IsZero() && t.agreed.Load().Stop == nil && lease.Term == 1
 		if n.member.Release(context.WithoutCancel(ctx), finished && !deaf); finished || err != nil || ctx.Err() != nil {
 			return err
 		}

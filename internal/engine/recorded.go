@@ -56,7 +56,7 @@ func (l *Live) writeReplay(folder string, start time.Time, length time.Duration)
 	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
 		return err
 	}
-	if l.shift != nil {
+	if l.tenure != nil {
 		if err := l.narrowReplay(&cfg, filepath.Dir(path)); err != nil {
 			return err
 		}

@@ -20,15 +20,15 @@ type NodesStatus struct {
 	Error string `json:"error,omitempty"` // why the roster is not whole
 }
 
-func (s *shift) status(ctx context.Context) *NodesStatus {
-	if s == nil {
+func (t *tenure) status(ctx context.Context) *NodesStatus {
+	if t == nil {
 		return nil
 	}
-	roster, err := s.node.member.Roster(ctx)
+	roster, err := t.node.member.Roster(ctx)
 	for i := range roster.Shares {
-		roster.Shares[i].Lanes = nodes.Lanes(i, len(roster.Shares), s.node.lanes)
+		roster.Shares[i].Lanes = nodes.Lanes(i, len(roster.Shares), t.node.lanes)
 	}
-	status := &NodesStatus{Node: s.lease.Node, Roster: roster}
+	status := &NodesStatus{Node: t.lease.Node, Roster: roster}
 	if err != nil {
 		status.Error = err.Error()
 	}
@@ -36,14 +36,14 @@ func (s *shift) status(ctx context.Context) *NodesStatus {
 }
 
 // relay puts an operator's command in the log, from which every node takes it.
-func (s *shift) relay(ctx context.Context, l *Live, r control.Request) (reply control.Reply, err error) {
-	member := s.node.member
+func (t *tenure) relay(ctx context.Context, l *Live, r control.Request) (reply control.Reply, err error) {
+	member := t.node.member
 	roster, err := member.Roster(ctx)
 	if err != nil {
 		return reply, err
 	}
 	entries, err := member.Append(ctx, func(log []nodes.Entry) (e *nodes.Entry, err error) {
-		e, reply, err = s.entry(l, r, log, roster)
+		e, reply, err = t.entry(l, r, log, roster)
 		return e, err
 	})
 	if err != nil {
@@ -83,7 +83,7 @@ func unconfirmed(p nodes.Post, entries int) string {
 }
 
 // entry gives a command its time. That must be one which no node has reached when it hears of it.
-func (s *shift) entry(l *Live, r control.Request, log []nodes.Entry, roster nodes.Roster) (*nodes.Entry, control.Reply, error) {
+func (t *tenure) entry(l *Live, r control.Request, log []nodes.Entry, roster nodes.Roster) (*nodes.Entry, control.Reply, error) {
 	agreed, sealed, lead := nodes.Agreed(log), l.steering.State().Sealed, l.options.Config.Nodes.Lead
 	for _, p := range roster.Shares {
 		if p.Sealed.After(sealed) {

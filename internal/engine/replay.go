@@ -75,7 +75,7 @@ func (r *Replay) open(ctx context.Context) error {
 		r.gpu.Close()
 		return err
 	}
-	r.ingest.MarkEvery(r.markSteps(), func(step int64, marks []ingest.Mark) { r.keeper.mark(step, r.ingest.ByLane(marks)) })
+	r.ingest.MarkEvery(r.markSteps(), func(step int64, marks []ingest.Mark) { r.keeper.mark(step, r.ingest.MarksByLane(marks)) })
 	return nil
 }
 

@@ -134,7 +134,7 @@ func (r *Replay) openIngest(ctx context.Context) (err error) {
 		}
 		var marks []ingest.Mark
 		marks, err = r.ingest.MoveTo(ctx, from.Step)
-		if err == nil && (!seek || slices.EqualFunc(r.ingest.ByLane(marks), from.Marks, ingest.SameMarks)) {
+		if err == nil && (!seek || slices.EqualFunc(r.ingest.MarksByLane(marks), from.Marks, ingest.SameMarks)) {
 			return nil
 		}
 		r.ingest.Close()

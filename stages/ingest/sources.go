@@ -5,8 +5,8 @@ import (
 	"io/fs"
 )
 
-// ByLane sorts the marks of all sources into lanes, each as a replay of that lane alone has them.
-func (r *Replay) ByLane(marks []Mark) [][]Mark {
+// MarksByLane sorts the marks of all sources into lanes, each as a replay of that lane alone has them.
+func (r *Replay) MarksByLane(marks []Mark) [][]Mark {
 	lanes := make([][]Mark, len(r.observation.Plan.Lanes))
 	for i, m := range marks {
 		lane := r.sources[i].lane

@@ -21,8 +21,8 @@ import (
 	"github.com/skyledger/skyledger/stages/ingest"
 )
 
-// shift is one node's time on one share: a live run of those lanes, into a part. It is a nodes.Holder.
-type shift struct {
+// tenure is one node's time on one share: a live run of those lanes, into a part. It is a nodes.Holder.
+type tenure struct {
 	node  *Node
 	lease nodes.Lease // as it was taken
 
@@ -41,55 +41,55 @@ type shift struct {
 	dumps    sync.WaitGroup
 }
 
-func (s *shift) agree(log []nodes.Entry) {
+func (t *tenure) agree(log []nodes.Entry) {
 	agreed := nodes.Agreed(log)
-	s.agreed.Store(&agreed)
+	t.agreed.Store(&agreed)
 }
 
 // work runs the share to the observation's end, or until it is handed over.
-func (s *shift) work(ctx context.Context, earlier nodes.Lease) error {
-	n, o := s.node, s.node.options.Options
+func (t *tenure) work(ctx context.Context, earlier nodes.Lease) error {
+	n, o := t.node, t.node.options.Options
 	cfg := *o.Config
-	cfg.Start = cmp.Or(cfg.Start, s.agreed.Load().Start)
-	o.Config, o.Lanes = &cfg, nodes.Lanes(s.lease.Share, cfg.Nodes.Shares, n.lanes)
+	cfg.Start = cmp.Or(cfg.Start, t.agreed.Load().Start)
+	o.Config, o.Lanes = &cfg, nodes.Lanes(t.lease.Share, cfg.Nodes.Shares, n.lanes)
 	var err error
-	if o.Out, err = n.newPart(s.lease); err != nil {
+	if o.Out, err = n.newPart(t.lease); err != nil {
 		return err
 	}
-	l := &Live{pipeline: newPipeline(o, true), settled: true, shift: s}
+	l := &Live{pipeline: newPipeline(o, true), settled: true, tenure: t}
 	if err := l.open(ctx); err != nil {
 		_, _ = os.Remove(filepath.Join(o.Out, leaseFile)), os.Remove(o.Out) // what stays is passed over
 		return err
 	}
 	n.Parts = append(n.Parts, o.Out)
-	l.capture.Share(ingest.Sharing{Start: s.start, End: s.end, Succeeds: s.lease.Term > 1})
-	s.announce(l, earlier)
+	l.capture.Share(ingest.Sharing{Start: t.start, End: t.end, Succeeds: t.lease.Term > 1})
+	t.announce(l, earlier)
 
 	running, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
-	s.mutex.Lock()
-	s.live, s.stop, s.caughtUp = l, stop, make(chan struct{})
-	s.mutex.Unlock()
+	t.mutex.Lock()
+	t.live, t.stop, t.caughtUp = l, stop, make(chan struct{})
+	t.mutex.Unlock()
 	// No block may be sealed before the changes so far are in. The ring keeps the packets meanwhile.
 	select {
-	case <-s.caughtUp:
+	case <-t.caughtUp:
 	case <-ctx.Done():
 	}
-	defer context.AfterFunc(ctx, func() { s.leave("stopped by a signal; the other nodes go on") })()
+	defer context.AfterFunc(ctx, func() { t.leave("stopped by a signal; the other nodes go on") })()
 	_, err = l.observe(running)
-	s.mutex.Lock()
-	s.live, s.packets = nil, l.capture.Stats().Packets
-	s.mutex.Unlock()
-	s.dumps.Wait()
+	t.mutex.Lock()
+	t.live, t.packets = nil, l.capture.Stats().Packets
+	t.mutex.Unlock()
+	t.dumps.Wait()
 	l.close()
 	return err
 }
 
-func (s *shift) announce(l *Live, earlier nodes.Lease) {
+func (t *tenure) announce(l *Live, earlier nodes.Lease) {
 	lanes := l.options.Lanes
-	share := fmt.Sprintf("share %d (lanes %d to %d)", s.lease.Share, lanes[0], lanes[len(lanes)-1])
-	if s.lease.Term == 1 {
-		l.log.Info(fmt.Sprintf("node %s takes %s", s.lease.Node, share))
+	share := fmt.Sprintf("share %d (lanes %d to %d)", t.lease.Share, lanes[0], lanes[len(lanes)-1])
+	if t.lease.Term == 1 {
+		l.log.Info(fmt.Sprintf("node %s takes %s", t.lease.Node, share))
 		return
 	}
 	why := "whose lease has lapsed"
@@ -99,110 +99,110 @@ func (s *shift) announce(l *Live, earlier nodes.Lease) {
 	if earlier.Left() {
 		why = "which has left"
 	}
-	message := fmt.Sprintf("node %s takes over %s from %s, %s", s.lease.Node, share, earlier.Node, why)
+	message := fmt.Sprintf("node %s takes over %s from %s, %s", t.lease.Node, share, earlier.Node, why)
 	l.log.Warn(message)
 	l.event(flagging.Event{Time: time.Now(), Kind: "takeover", Station: -1, Message: message}) // on the share's first lane
 }
 
-func (s *shift) start(first time.Time) time.Time {
-	s.first.Store(&first)
-	return s.agreed.Load().Start
+func (t *tenure) start(first time.Time) time.Time {
+	t.first.Store(&first)
+	return t.agreed.Load().Start
 }
 
-func (s *shift) end() time.Time {
-	if stop := s.agreed.Load().Stop; stop != nil {
+func (t *tenure) end() time.Time {
+	if stop := t.agreed.Load().Stop; stop != nil {
 		return stop.At
 	}
 	return time.Time{}
 }
 
 // with calls f if the run is going.
-func (s *shift) with(f func(*Live)) {
-	s.mutex.Lock()
-	defer s.mutex.Unlock()
-	if s.live != nil {
-		f(s.live)
+func (t *tenure) with(f func(*Live)) {
+	t.mutex.Lock()
+	defer t.mutex.Unlock()
+	if t.live != nil {
+		f(t.live)
 	}
 }
 
 // leave ends the run with what has arrived.
-func (s *shift) leave(why string) {
-	s.with(func(l *Live) {
+func (t *tenure) leave(why string) {
+	t.with(func(l *Live) {
 		l.note(zap.InfoLevel, "stop", why)
-		s.stop()
+		t.stop()
 	})
 }
 
-func (s *shift) First() time.Time {
-	if first := s.first.Load(); first != nil && s.agreed.Load().Start.IsZero() {
+func (t *tenure) First() time.Time {
+	if first := t.first.Load(); first != nil && t.agreed.Load().Start.IsZero() {
 		return *first
 	}
 	return time.Time{}
 }
 
-func (s *shift) Progress() (p nodes.Progress) {
-	s.with(func(l *Live) {
+func (t *tenure) Progress() (p nodes.Progress) {
+	t.with(func(l *Live) {
 		status, sealed := l.ledger.monitor.Status(), l.steering.State().Sealed
 		// Its first blocks may hold no data, or a node that is deaf would seem to have caught up.
-		if s.from.IsZero() && status.Blocks[flagging.Done] > 0 {
-			s.from = sealed
+		if t.from.IsZero() && status.Blocks[flagging.Done] > 0 {
+			t.from = sealed
 		}
-		p = nodes.Progress{From: s.from, Sealed: sealed, Verdict: string(status.Verdict), Reasons: status.Reasons}
+		p = nodes.Progress{From: t.from, Sealed: sealed, Verdict: string(status.Verdict), Reasons: status.Reasons}
 	})
 	return p
 }
 
-func (s *shift) Yield() {
+func (t *tenure) Yield() {
 	going := false
-	if s.with(func(*Live) { going = true }); going && !s.yielded.Swap(true) {
-		s.leave("another node has this share, so this one becomes a spare")
+	if t.with(func(*Live) { going = true }); going && !t.yielded.Swap(true) {
+		t.leave("another node has this share, so this one becomes a spare")
 	}
 }
 
-func (s *shift) Note(kind, message string) {
+func (t *tenure) Note(kind, message string) {
 	level, noted := zapcore.WarnLevel, false
 	if kind == nodes.Renewed {
 		level = zap.InfoLevel
 	}
-	if s.with(func(l *Live) { l.note(level, kind, message); noted = true }); !noted {
-		s.node.options.Log.Log(level, message)
+	if t.with(func(l *Live) { l.note(level, kind, message); noted = true }); !noted {
+		t.node.options.Log.Log(level, message)
 	}
 }
 
-func (s *shift) Hear(log []nodes.Entry, from int) (heard, late bool) {
-	s.with(func(l *Live) {
+func (t *tenure) Hear(log []nodes.Entry, from int) (heard, late bool) {
+	t.with(func(l *Live) {
 		var changes []steering.Change
 		for _, e := range log[from:] {
 			switch {
 			case e.Change != nil:
 				changes = append(changes, *e.Change)
-			case e.Dump != nil && s.heard && e.By != s.node.member.ID:
-				s.dumps.Go(func() {
+			case e.Dump != nil && t.heard && e.By != t.node.member.ID:
+				t.dumps.Go(func() {
 					if _, err := l.dump(*e.Dump); err != nil {
 						l.log.Warn("cannot dump: " + err.Error())
 					}
 				})
 			case e.Stop != nil:
-				late = s.hearStop(l, *e.Stop) || late
+				late = t.hearStop(l, *e.Stop) || late
 			}
 		}
 		slices.SortStableFunc(changes, func(a, b steering.Change) int { return a.At.Compare(b.At) })
 		for _, change := range changes {
-			late = s.follow(l, change) || late
+			late = t.follow(l, change) || late
 		}
 		if len(changes) > 0 {
-			s.changed.Store(true)
+			t.changed.Store(true)
 		}
-		s.agree(log) // after the changes, some of which hold from the start
-		if heard = true; !s.heard {
-			s.heard = true
-			close(s.caughtUp)
+		t.agree(log) // after the changes, some of which hold from the start
+		if heard = true; !t.heard {
+			t.heard = true
+			close(t.caughtUp)
 		}
 	})
 	return heard, late
 }
 
-func (s *shift) hearStop(l *Live, stop nodes.Stop) (late bool) {
+func (t *tenure) hearStop(l *Live, stop nodes.Stop) (late bool) {
 	sealed := l.steering.State().Sealed
 	l.note(zap.InfoLevel, "stop", stopMessage(stop))
 	// With data, ingest ends on the very sample. Without, the run's own watch ends it by the clock.
@@ -214,7 +214,7 @@ func (s *shift) hearStop(l *Live, stop nodes.Stop) (late bool) {
 	return !stop.At.IsZero() && sealed.After(stop.At)
 }
 
-func (s *shift) follow(l *Live, change steering.Change) (late bool) {
+func (t *tenure) follow(l *Live, change steering.Change) (late bool) {
 	result, late, err := l.steering.Follow(change)
 	message := strings.Join(append([]string{result.Message}, result.Warnings...), "; warning: ")
 	switch {
@@ -223,9 +223,9 @@ func (s *shift) follow(l *Live, change steering.Change) (late bool) {
 		fallthrough
 	case late:
 		l.note(zap.WarnLevel, "change_late", fmt.Sprintf("node %s heard too late of the command %s for %s: %s",
-			s.lease.Node, change.Command, cmp.Or(stampOf(change.At), "the start"), message))
+			t.lease.Node, change.Command, cmp.Or(stampOf(change.At), "the start"), message))
 	case err != nil:
-		l.note(zap.ErrorLevel, "change_late", fmt.Sprintf("node %s cannot make a change: %v", s.lease.Node, err))
+		l.note(zap.ErrorLevel, "change_late", fmt.Sprintf("node %s cannot make a change: %v", t.lease.Node, err))
 	}
 	return late || err != nil
 }
