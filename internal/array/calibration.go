@@ -56,7 +56,7 @@ func calibrate(cfg *config.Config, o *stages.Observation, table *gains) ([]*kern
 	for i, s := range cfg.Stations {
 		for _, delay := range s.Delay[:pols] {
 			if samples := math.Abs(float64(delay)) * o.Rate.Hz(); samples > maxDelaySamples {
-				return nil, cfg.Errorf(stationKey(i, "delay"), "%s: %g s is %.0f samples, and the limit is %d; check its "+
+				return nil, cfg.Errorf(config.StationKey(i, "delay"), "%s: %g s is %.0f samples, and the limit is %d; check its "+
 					"unit, or give it as clock_offset", s.Name, delay, samples, maxDelaySamples)
 			}
 			delays = append(delays, float64(delay))

@@ -30,8 +30,6 @@ func Resolve(cfg *config.Config, subbands int) (*Array, error) {
 	return a, nil
 }
 
-func stationKey(station int, key string) string { return fmt.Sprintf("stations[%d].%s", station, key) }
-
 func (a *Array) place(cfg *config.Config) error {
 	var origin sky.Vector // of local offsets
 	if cfg.Reference != nil {
@@ -57,7 +55,7 @@ func (a *Array) place(cfg *config.Config) error {
 			a.Located = false
 		}
 		if err := sky.OnEarth(station.ITRF); err != nil && key != "" {
-			return cfg.Errorf(stationKey(i, key), "%s: %w", s.Name, err)
+			return cfg.Errorf(config.StationKey(i, key), "%s: %w", s.Name, err)
 		}
 		a.Stations = append(a.Stations, station)
 		mean = mean.Add(station.ITRF.Scale(1 / float64(len(cfg.Stations))))
@@ -75,7 +73,7 @@ func (a *Array) place(cfg *config.Config) error {
 func (a *Array) needPositions(cfg *config.Config, what string) error {
 	for i, s := range a.Stations {
 		if s.ITRF == (sky.Vector{}) {
-			return cfg.Errorf(stationKey(i, "itrf_m"), "%s has no position, which %s needs; give itrf_m, or enu_m "+
+			return cfg.Errorf(config.StationKey(i, "itrf_m"), "%s has no position, which %s needs; give itrf_m, or enu_m "+
 				"and a site", s.Name, what)
 		}
 	}

@@ -175,7 +175,7 @@ func (v *converter) sources(station *node, field string, lanes int) bool {
 }
 
 func (v *converter) reviewStations(c *Config, fields []string, unnamed []int) {
-	if i := slices.IndexFunc(unnamed, func(i int) bool { return !c.wasSet(stationKey(i, "sources")) }); i >= 0 {
+	if i := slices.IndexFunc(unnamed, func(i int) bool { return !c.wasSet(StationKey(i, "sources")) }); i >= 0 {
 		v.result.Partial = true
 		v.remark(v.set.Get("PIC.Core."+fields[unnamed[i]]+".RSP.sources", ""), "is absent, so each field without "+
 			"sources listens on its usual ports; for recordings use --set 'stations.%d.sources=[FILE]'", unnamed[i])
@@ -206,7 +206,7 @@ func (c *Config) takePositions() error {
 	v := converter{set: parset.Parse(text), file: origin{file: path}}
 	for i, s := range c.Stations {
 		if s.ITRF == nil && s.ENU == nil {
-			v.take(c, &c.Stations[i].ITRF, stationKey(i, "itrf_m"), positionKey(s.Name))
+			v.take(c, &c.Stations[i].ITRF, StationKey(i, "itrf_m"), positionKey(s.Name))
 		}
 	}
 	if c.Reference == nil && c.Site == nil {

@@ -75,7 +75,7 @@ func (c *Config) checkPlaces() error {
 		return c.Errorf("site.longitude", "is beyond 360 degrees; give degrees east")
 	}
 	for i, s := range c.Stations {
-		switch key := stationKey(i, "enu_m"); {
+		switch key := StationKey(i, "enu_m"); {
 		case s.ENU != nil && s.ITRF != nil:
 			return c.Errorf(key, "%s has both itrf_m and enu_m; keep one", s.Name)
 		case s.ENU != nil && c.Site == nil && c.Reference == nil:

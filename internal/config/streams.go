@@ -49,16 +49,16 @@ func (c *Config) checkStreams() error {
 	for i, s := range c.Stations {
 		switch {
 		case s.X == nil && s.Y != nil:
-			return c.Errorf(stationKey(i, "y"), "needs x beside it")
+			return c.Errorf(StationKey(i, "y"), "needs x beside it")
 		case s.X == nil:
 			continue
 		case len(s.Lanes) > 0:
-			return c.Errorf(stationKey(i, "x"), "give either this, or lanes and slots")
+			return c.Errorf(StationKey(i, "x"), "give either this, or lanes and slots")
 		}
 		y := cmp.Or(s.Y, s.X)
 		subbands := max(s.X.Subbands(), y.Subbands())
 		for j, list := range []IntList{s.X.Sources, s.X.Threads, s.X.Channels, y.Sources, y.Threads, y.Channels} {
-			key := stationKey(i, []string{"x.", "y."}[j/3]+[]string{"sources", "threads", "channels"}[j%3])
+			key := StationKey(i, []string{"x.", "y."}[j/3]+[]string{"sources", "threads", "channels"}[j%3])
 			if len(list) > 1 && len(list) != subbands {
 				return c.Errorf(key, "has %d numbers, for %d subbands; give one for each, or one for all", len(list), subbands)
 			}

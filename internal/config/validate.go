@@ -91,12 +91,13 @@ func (c *Config) clash(earlier, later string) (blamed, other string) {
 	return later, earlier
 }
 
-func stationKey(i int, key string) string { return childPath(indexPath("stations", i), key) }
+// StationKey is the path of one of a station's keys, as errors name it.
+func StationKey(i int, key string) string { return childPath(indexPath("stations", i), key) }
 
 func (c *Config) checkNames() error {
 	users := map[string]string{}
 	for i, s := range c.Stations {
-		key := stationKey(i, "name")
+		key := StationKey(i, "name")
 		switch {
 		case strings.TrimSpace(s.Name) == "":
 			return c.Errorf(key, "every station needs a name")
@@ -115,12 +116,12 @@ func (c *Config) checkNames() error {
 func (c *Config) checkSources() error {
 	users := map[string]string{}
 	for i, s := range c.Stations {
-		key := stationKey(i, "sources")
+		key := StationKey(i, "sources")
 		if len(s.Sources) == 0 {
 			return c.Errorf(key, "every station needs a source: a file, or udp://HOST:PORT")
 		}
 		if first := c.Stations[0]; len(s.Sources) != len(first.Sources) && !c.joinsFiles() {
-			blamed, _ := c.clash(stationKey(0, "sources"), key)
+			blamed, _ := c.clash(StationKey(0, "sources"), key)
 			return c.Errorf(blamed, "%s has %d and %s has %d; every station needs the same number of sources, "+
 				"unless input.format names a format whose files form sets",
 				first.Name, len(first.Sources), s.Name, len(s.Sources))
@@ -148,7 +149,7 @@ func (c *Config) checkLayouts() error {
 		want = 0
 	}
 	for i, s := range c.Stations {
-		lanes, slots := stationKey(i, "lanes"), stationKey(i, "slots")
+		lanes, slots := StationKey(i, "lanes"), StationKey(i, "slots")
 		if len(s.Lanes) != len(s.Slots) {
 			blamed, _ := c.clash(lanes, slots)
 			return c.Errorf(blamed, "lanes has %d numbers and slots has %d; give one of each for every subband",

@@ -15,10 +15,8 @@ import (
 	"github.com/skyledger/skyledger/kernels"
 )
 
-func stationKey(station int, key string) string { return fmt.Sprintf("stations[%d].%s", station, key) }
-
 func sourceKey(station, source int) string {
-	return stationKey(station, fmt.Sprintf("sources[%d]", source))
+	return config.StationKey(station, fmt.Sprintf("sources[%d]", source))
 }
 
 // probe describes every source, [station][source], and checks that they agree with each other and the config.
@@ -118,7 +116,7 @@ func places(cfg *config.Config, station int, infos []format.Info, count int) ([]
 	var list []place
 	for i, source := range s.Lanes {
 		if s.Slots[i] >= infos[source].Slots {
-			return nil, cfg.Errorf(stationKey(station, fmt.Sprintf("slots[%d]", i)),
+			return nil, cfg.Errorf(config.StationKey(station, fmt.Sprintf("slots[%d]", i)),
 				"there is no slot %d: the packets of %q have %d beamlets", s.Slots[i], s.Sources[source], infos[source].Slots)
 		}
 		list = append(list, place{source, s.Slots[i]})
@@ -179,7 +177,7 @@ func group(cfg *config.Config, infos [][]format.Info) (*grouping, error) {
 			g.subbands, g.lanes = subbands, make([]kernels.Lane, len(subbands))
 		}
 		if !slices.EqualFunc(subbands, g.subbands, slices.Equal) {
-			return nil, cfg.Errorf(stationKey(station, "sources"), "the packets of %s group the subbands as %s, and those "+
+			return nil, cfg.Errorf(config.StationKey(station, "sources"), "the packets of %s group the subbands as %s, and those "+
 				"of %s as %s; subbands that share packets at one station must do so at all (see input.subbands, lanes and slots)",
 				cfg.Stations[station].Name, sizes(subbands), cfg.Stations[0].Name, sizes(g.subbands))
 		}

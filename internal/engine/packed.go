@@ -79,7 +79,7 @@ func packedKey(cfg *config.Config) string {
 	}
 	for i, s := range cfg.Stations {
 		if at := slices.Index([]bool{s.ID != "", s.X != nil, len(s.Sidebands) > 0}, true); at >= 0 {
-			return stationKey(i, []string{"id", "x", "sidebands"}[at])
+			return config.StationKey(i, []string{"id", "x", "sidebands"}[at])
 		}
 	}
 	return ""

@@ -84,10 +84,10 @@ func needsFrequencies(cfg *config.Config) string {
 	}
 	for i, s := range cfg.Stations {
 		if s.ClockOffset != 0 {
-			return stationKey(i, "clock_offset")
+			return config.StationKey(i, "clock_offset")
 		}
 		if s.Delay != [2]config.Seconds{} {
-			return stationKey(i, "delay")
+			return config.StationKey(i, "delay")
 		}
 	}
 	return ""

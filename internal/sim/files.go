@@ -14,6 +14,8 @@ import (
 	"sync/atomic"
 
 	"github.com/klauspost/compress/zstd"
+
+	"github.com/skyledger/skyledger/internal/config"
 )
 
 // file is a recording that is being written under a temporary name, so that a half-made one is never replayed.
@@ -73,7 +75,7 @@ func (s *Simulator) Write(ctx context.Context, overwrite bool, done *atomic.Int6
 func (s *Simulator) listFiles(overwrite bool) (files []*file, err error) {
 	for i, station := range s.cfg.Stations {
 		for j, path := range station.Sources {
-			key := stationKey(i, fmt.Sprintf("sources[%d]", j))
+			key := config.StationKey(i, fmt.Sprintf("sources[%d]", j))
 			switch info, err := os.Stat(path); {
 			case strings.HasPrefix(path, "udp://"):
 				return nil, s.cfg.Errorf(key, "a simulation writes files, and %s is a live source", path)

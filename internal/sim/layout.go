@@ -12,8 +12,6 @@ import (
 // place is where a station's packets carry a subband.
 type place struct{ lane, slot int }
 
-func stationKey(station int, key string) string { return fmt.Sprintf("stations[%d].%s", station, key) }
-
 // laneSizes is how many subbands each source carries at a station without a table. They are as at the first
 // station that has one, since a replay needs all to agree; or else they fill each source to
 // input.beamlets, or without that are spread evenly.
@@ -50,7 +48,7 @@ func placesOf(cfg *config.Config, station, bits int) (places []place, err error)
 	most = cmp.Or(cfg.Input.Beamlets, most)
 	for i, lane := range s.Lanes {
 		if s.Slots[i] >= most {
-			return nil, cfg.Errorf(stationKey(station, fmt.Sprintf("slots[%d]", i)),
+			return nil, cfg.Errorf(config.StationKey(station, fmt.Sprintf("slots[%d]", i)),
 				"there is no slot %d: a packet of %d-bit samples has slots 0 to %d", s.Slots[i], bits, most-1)
 		}
 		places = append(places, place{lane, s.Slots[i]})
@@ -58,7 +56,7 @@ func placesOf(cfg *config.Config, station, bits int) (places []place, err error)
 	if places == nil {
 		for lane, size := range laneSizes(cfg) {
 			if size > most {
-				return nil, cfg.Errorf(stationKey(station, "sources"), "a source carries at most %d subbands of "+
+				return nil, cfg.Errorf(config.StationKey(station, "sources"), "a source carries at most %d subbands of "+
 					"%d-bit samples, and there are %d; give each station %d sources", most, bits,
 					len(cfg.Input.Subbands), (len(cfg.Input.Subbands)+most-1)/most)
 			}
@@ -90,7 +88,7 @@ func layout(cfg *config.Config, bits int) (places [][]place, beamlets [][]int, e
 		// Without a table, a replay fills each source before the next.
 		for i, p := range places[station][:len(need)-1] {
 			if len(s.Lanes) == 0 && places[station][i+1].lane != p.lane && sizes[p.lane] != p.slot+1 {
-				return nil, nil, cfg.Errorf(stationKey(station, "slots"), "another station leaves slots unused, "+
+				return nil, nil, cfg.Errorf(config.StationKey(station, "slots"), "another station leaves slots unused, "+
 					"so %s needs lanes and slots too", s.Name)
 			}
 		}

@@ -104,7 +104,7 @@ func (s *Simulator) aim() error {
 			}
 		case geometric && len(a.Stations) > 1:
 			i := slices.IndexFunc(s.cfg.Stations, func(s config.Station) bool { return s.ITRF == nil && s.ENU == nil })
-			return s.cfg.Errorf(stationKey(i, "itrf_m"), "%s has no position, which %s needs; give itrf_m, or enu_m "+
+			return s.cfg.Errorf(config.StationKey(i, "itrf_m"), "%s has no position, which %s needs; give itrf_m, or enu_m "+
 				"and a site", a.Stations[i].Name, signal.key)
 		}
 	}

@@ -111,7 +111,7 @@ func (w *Wiring) slotted(s station, given config.Station) (list []input, err err
 			}
 		}
 		if given.Slots[i] >= len(bySource[source]) {
-			return nil, w.Config.Errorf(stationKey(s.entry, fmt.Sprintf("slots[%d]", i)), "there is no slot %d: %q has %d "+
+			return nil, w.Config.Errorf(config.StationKey(s.entry, fmt.Sprintf("slots[%d]", i)), "there is no slot %d: %q has %d "+
 				"subbands", given.Slots[i], given.Sources[source], len(bySource[source]))
 		}
 		list = append(list, bySource[source][given.Slots[i]])
@@ -129,7 +129,7 @@ func (w *Wiring) mapped(s station, given config.Station) (list []input, err erro
 				(len(streams.Threads) == 0 || t.describe().ID == of(streams.Threads))
 		})
 		if i < 0 {
-			return nil, w.Config.Errorf(stationKey(s.entry, name+".threads"), "the sources of %s have no thread %d for "+
+			return nil, w.Config.Errorf(config.StationKey(s.entry, name+".threads"), "the sources of %s have no thread %d for "+
 				"subband %d; pipeline inspect lists their threads", given.Name, of(streams.Threads), subband)
 		}
 		t, channel := s.threads[i], 0
@@ -140,7 +140,7 @@ func (w *Wiring) mapped(s station, given config.Station) (list []input, err erro
 			channel = of(streams.Channels)
 		}
 		if channel >= len(channels[t]) {
-			return nil, w.Config.Errorf(stationKey(s.entry, name+".channels"), "there is no channel %d: thread %d has %d",
+			return nil, w.Config.Errorf(config.StationKey(s.entry, name+".channels"), "there is no channel %d: thread %d has %d",
 				channel, t.describe().ID, len(channels[t]))
 		}
 		return channels[t][channel].pols, nil

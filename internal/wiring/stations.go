@@ -61,7 +61,7 @@ func (w *Wiring) findStations(all []*recording.Entry, files map[string]*recordin
 		switch taken[key]++; {
 		case len(held) > 1 && users[key] == 1:
 			if s.ITRF != nil || s.ENU != nil {
-				return nil, cfg.Errorf(stationKey(i, "sources"), "they hold %d stations, so say with id which is %s: one of %s",
+				return nil, cfg.Errorf(config.StationKey(i, "sources"), "they hold %d stations, so say with id which is %s: one of %s",
 					len(held), s.Name, ids(held))
 			}
 			for _, one := range held {
@@ -72,7 +72,7 @@ func (w *Wiring) findStations(all []*recording.Entry, files map[string]*recordin
 		case s.ID != "" || s.X != nil:
 			cfg.Stations, stations = append(cfg.Stations, s), append(stations, held[0])
 		case taken[key] > len(held):
-			return nil, cfg.Errorf(stationKey(i, "sources"), "%d stations share these, which hold only %d", users[key], len(held))
+			return nil, cfg.Errorf(config.StationKey(i, "sources"), "%d stations share these, which hold only %d", users[key], len(held))
 		default:
 			cfg.Stations, stations = append(cfg.Stations, s), append(stations, held[taken[key]-1])
 		}
@@ -122,14 +122,14 @@ func (w *Wiring) split(sets []*recording.Set, s config.Station, entry int) (held
 		if at := slices.IndexFunc(own, func(one station) bool { return one.id == s.ID }); at >= 0 && s.ID != "" {
 			own = own[at : at+1]
 		} else if s.ID != "" && (i == 0 || len(own) > 1) {
-			return nil, cfg.Errorf(stationKey(entry, "id"), "%q holds no station %q, only %s", set.Files[0].Path, s.ID, ids(own))
+			return nil, cfg.Errorf(config.StationKey(entry, "id"), "%q holds no station %q, only %s", set.Files[0].Path, s.ID, ids(own))
 		}
 		if i == 0 {
 			held = own
 			continue
 		}
 		if len(own) != len(held) {
-			return nil, cfg.Errorf(stationKey(entry, "sources"), "%q holds %d stations, and %q holds %d; say with id which "+
+			return nil, cfg.Errorf(config.StationKey(entry, "sources"), "%q holds %d stations, and %q holds %d; say with id which "+
 				"is %s", sets[0].Files[0].Path, len(held), set.Files[0].Path, len(own), s.Name)
 		}
 		for j := range held {

@@ -96,8 +96,6 @@ func (w *Wiring) warn(layout string, values ...any) {
 	w.Warnings = append(w.Warnings, fmt.Sprintf(layout, values...))
 }
 
-func stationKey(station int, key string) string { return fmt.Sprintf("stations[%d].%s", station, key) }
-
 // agree checks that all files can share a plan, and takes the shortest of their frames for it.
 func (w *Wiring) agree(all []*recording.Entry) error {
 	cfg, first := w.Config, all[0]
@@ -204,7 +202,7 @@ func (w *Wiring) tune(inputs [][]input) error {
 	for station, own := range inputs {
 		sidebands, key := in.Sidebands, "input.sidebands"
 		if given := cfg.Stations[station].Sidebands; len(given) > 0 {
-			sidebands, key = given, stationKey(station, "sidebands")
+			sidebands, key = given, config.StationKey(station, "sidebands")
 		}
 		if len(sidebands) > 1 && len(sidebands) != len(own) {
 			return cfg.Errorf(key, "has %d values, for %d subbands; give one for each, or one for all", len(sidebands), len(own))
