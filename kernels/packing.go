@@ -11,8 +11,8 @@ import (
 
 // Limits on packed samples.
 const (
-	// MaxFrameBytes lets kernels index the bits of a frame in 32 bits.
-	MaxFrameBytes = 1 << 28
+	// maxFrameBytes lets kernels index the bits of a frame in 32 bits.
+	maxFrameBytes = 1 << 28
 
 	// MinPeak and MaxPeak bound Block.Peak and the largest level, so that sums of squares fit in a float32.
 	MinPeak = 1e-12
@@ -92,7 +92,7 @@ func (f Format) validate() error {
 }
 
 func (k *Packing) validate(f Format) error {
-	const most = 8 * MaxFrameBytes
+	const most = 8 * maxFrameBytes
 	switch {
 	case (f.Bits < 1 || f.Bits > 16) && f.Bits != 32:
 		return fmt.Errorf("%d-bit samples: the choices are 1 to 16, and 32", f.Bits)
@@ -142,8 +142,8 @@ func (k *Packing) extent(f Format) (least, greatest int, residues uint32) {
 func (p *Plan) validateStarts(lane Lane) error {
 	f := p.Format
 	switch {
-	case lane.FrameBytes < 4 || lane.FrameBytes%4 != 0 || lane.FrameBytes > MaxFrameBytes:
-		return fmt.Errorf("frames of %d bytes: it must be a multiple of 4, up to %d", lane.FrameBytes, MaxFrameBytes)
+	case lane.FrameBytes < 4 || lane.FrameBytes%4 != 0 || lane.FrameBytes > maxFrameBytes:
+		return fmt.Errorf("frames of %d bytes: it must be a multiple of 4, up to %d", lane.FrameBytes, maxFrameBytes)
 	case len(lane.Starts) != p.Stations:
 		return fmt.Errorf("starts for %d stations, in a plan of %d", len(lane.Starts), p.Stations)
 	case lane.Subbands() == 0:
