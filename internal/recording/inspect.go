@@ -14,11 +14,8 @@ import (
 	"github.com/skyledger/skyledger/internal/recording/timeguard"
 )
 
-// The limits on packet order that hold unless a config sets others.
-const (
-	DefaultReorderWindow = 100 * time.Millisecond
-	DefaultMaxGap        = time.Minute
-)
+// defaultMaxGap is input.max_gap where no config sets it.
+const defaultMaxGap = time.Minute
 
 // TimeLayout is RFC 3339 with all nine digits.
 const TimeLayout = "2006-01-02T15:04:05.000000000Z07:00"

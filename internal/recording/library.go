@@ -117,7 +117,7 @@ func (l *Library) describe(path string, threadIDs []int) (_ *Entry, late []int, 
 // count reads a short recording to its end. It passes over stamps that are more than a minute after the first.
 func (e *Entry) count(f *File) {
 	d, sound := e.Description, false
-	for farthest := d.Rate.Count(DefaultMaxGap); f.Window.Offset() < 16*countedBytes; {
+	for farthest := d.Rate.Count(defaultMaxGap); f.Window.Offset() < 16*countedBytes; {
 		frame, err := f.Recording.Next()
 		if err != nil {
 			e.Counted = errors.Is(err, io.EOF) || errors.Is(err, ErrCut)

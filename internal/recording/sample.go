@@ -44,7 +44,7 @@ func (e *Entry) sample(f *File) {
 		return
 	}
 	slices.Sort(ends)
-	wild, _ := slices.BinarySearch(ends, ends[len(ends)/2]+e.Rate.Count(DefaultMaxGap))
+	wild, _ := slices.BinarySearch(ends, ends[len(ends)/2]+e.Rate.Count(defaultMaxGap))
 	if end := ends[max(wild, 1)-1]; end > e.First {
 		e.Samples, e.measured = end-e.First, true
 	}
