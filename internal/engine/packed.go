@@ -147,13 +147,13 @@ func (r *pipeline) wire(files map[string]*recording.Entry) (*grouping, error) {
 	}
 	r.options.Config = w.Config
 	r.suitChannels(w)
-	g := &grouping{subbands: w.Subbands, lanes: w.Lanes, wiring: w, sources: make([][]string, len(w.Parts))}
-	g.info = format.Info{Name: w.Parts[0][0][0].Set.Files[0].Name, Rate: w.Rate, Format: w.Format, ClockMHz: w.ClockMHz}
-	for station, lanes := range w.Parts {
-		for _, parts := range lanes {
-			g.sources[station] = append(g.sources[station], parts[0].Set.Files[0].Path)
-			for _, part := range parts {
-				g.bytesPerSecond += float64(part.Bytes) * w.Rate.Hz() / float64(w.Format.FrameSamples)
+	g := &grouping{subbands: w.Subbands, lanes: w.Lanes, wiring: w, sources: make([][]string, len(w.Strands))}
+	g.info = format.Info{Name: w.Strands[0][0][0].Set.Files[0].Name, Rate: w.Rate, Format: w.Format, ClockMHz: w.ClockMHz}
+	for station, lanes := range w.Strands {
+		for _, strands := range lanes {
+			g.sources[station] = append(g.sources[station], strands[0].Set.Files[0].Path)
+			for _, strand := range strands {
+				g.bytesPerSecond += float64(strand.Bytes) * w.Rate.Hz() / float64(w.Format.FrameSamples)
 			}
 		}
 	}

@@ -116,7 +116,7 @@ func (r *pipeline) plan() error {
 		Duration: cfg.Duration, ReorderWindow: cfg.Input.ReorderWindow, MaxGap: cfg.Input.MaxGap, Depth: cfg.QueueDepth,
 		Log: r.log, Open: r.openFile}}
 	if g.wiring != nil {
-		r.input.Parts = g.wiring.Parts
+		r.input.Strands = g.wiring.Strands
 	}
 	if r.live {
 		if err := r.planLive(); err != nil {

@@ -70,9 +70,9 @@ func (s *share) input(in ingest.Options) ingest.Options {
 	for i, sources := range in.Sources {
 		in.Sources[i] = pick(sources, s.lanes)
 	}
-	in.Parts = slices.Clone(in.Parts)
-	for i, parts := range in.Parts {
-		in.Parts[i] = pick(parts, s.lanes)
+	in.Strands = slices.Clone(in.Strands)
+	for i, strands := range in.Strands {
+		in.Strands[i] = pick(strands, s.lanes)
 	}
 	if in.Steering != nil {
 		in.Steering = sharedSteering{in.Steering, s.lanes}

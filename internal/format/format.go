@@ -41,7 +41,7 @@ type Packet struct {
 	Offset    int64  // of its first byte, in the stream after decompression
 	Payload   []byte // nil unless it is Sound
 	Condition Condition
-	Part      uint8 // of a frame that is two threads side by side; a Recording leaves it 0
+	Strand    uint8 // of a frame that is two threads side by side; a Recording leaves it 0
 	Length    int32 // in samples, where packets differ in that; a Recording leaves it 0
 }
 

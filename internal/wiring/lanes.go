@@ -31,10 +31,10 @@ func (w *Wiring) makeLanes(inputs [][]input) {
 		}
 		w.Subbands[lanes[n]] = append(w.Subbands[lanes[n]], subband)
 	}
-	w.Lanes, w.Parts = make([]kernels.Lane, len(w.Subbands)), make([][][]Part, len(inputs))
+	w.Lanes, w.Strands = make([]kernels.Lane, len(w.Subbands)), make([][][]Strand, len(inputs))
 	for lane, subbands := range w.Subbands {
 		for station, own := range inputs {
-			w.Parts[station] = append(w.Parts[station], w.addStation(&w.Lanes[lane], own, subbands))
+			w.Strands[station] = append(w.Strands[station], w.addStation(&w.Lanes[lane], own, subbands))
 		}
 		if !slices.Contains(slices.Concat(w.Lanes[lane].Inverted...), true) {
 			w.Lanes[lane].Inverted = nil
@@ -43,31 +43,31 @@ func (w *Wiring) makeLanes(inputs [][]input) {
 }
 
 // addStation lays one station's threads side by side in a lane's frames.
-func (w *Wiring) addStation(lane *kernels.Lane, own []input, subbands []int) (parts []Part) {
+func (w *Wiring) addStation(lane *kernels.Lane, own []input, subbands []int) (strands []Strand) {
 	var starts []int
 	var inverted []bool
 	size := 0
 	for _, subband := range subbands {
 		inverted = append(inverted, own[subband].inverted)
 		for _, pol := range own[subband].pols {
-			i := slices.IndexFunc(parts, func(p Part) bool { return thread{p.Set, p.Thread} == pol.thread })
+			i := slices.IndexFunc(strands, func(p Strand) bool { return thread{p.Set, p.Thread} == pol.thread })
 			if i < 0 {
 				file := pol.set.Files[0]
-				part := Part{Set: pol.set, Thread: pol.number, Offset: size, Bytes: file.PayloadBytes}
+				strand := Strand{Set: pol.set, Thread: pol.number, Offset: size, Bytes: file.PayloadBytes}
 				for _, e := range pol.set.Files {
-					part.Samples = max(part.Samples, e.Format.FrameSamples)
+					strand.Samples = max(strand.Samples, e.Format.FrameSamples)
 				}
 				if file.Format.FrameSamples != w.Format.FrameSamples {
-					part.Bytes = w.Format.Packing.Offset(w.Format.FrameSamples) / 8
+					strand.Bytes = w.Format.Packing.Offset(w.Format.FrameSamples) / 8
 				}
-				i, parts, size = len(parts), append(parts, part), size+part.Bytes
+				i, strands, size = len(strands), append(strands, strand), size+strand.Bytes
 			}
-			p := &parts[i]
+			p := &strands[i]
 			p.Starts, p.Channels = append(p.Starts, pol.Start), p.Channels|1<<(pol.Channel%64)
 			starts = append(starts, 8*p.Offset+pol.Start)
 		}
 	}
 	lane.Starts, lane.Inverted = append(lane.Starts, starts), append(lane.Inverted, inverted)
 	lane.FrameBytes = max(lane.FrameBytes, size)
-	return parts
+	return strands
 }

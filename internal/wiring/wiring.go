@@ -23,8 +23,8 @@ type Wiring struct {
 
 	Subbands  [][]int // [lane]: positions in the observation's list
 	Lanes     []kernels.Lane
-	CentresHz []float64  // [subband], NaN where nothing says
-	Parts     [][][]Part // [station][lane]: the threads that lie side by side in its frames
+	CentresHz []float64    // [subband], NaN where nothing says
+	Strands   [][][]Strand // [station][lane]: the threads that lie side by side in its frames
 
 	First   int64 // the index of the earliest sample
 	Samples int64 // from there to the latest, if that is known exactly; otherwise 0
@@ -32,8 +32,8 @@ type Wiring struct {
 	Warnings []string
 }
 
-// Part is one thread in a lane's frames.
-type Part struct {
+// Strand is one thread in a lane's frames.
+type Strand struct {
 	Set     *recording.Set
 	Thread  int // in the set
 	Samples int // in one of its payloads, which may be more than in a frame
@@ -44,7 +44,7 @@ type Part struct {
 }
 
 // Name is for messages.
-func (p Part) Name() string {
+func (p Strand) Name() string {
 	name := fmt.Sprintf("%q", p.Set.Files[0].Path)
 	if len(p.Set.Files) > 1 {
 		name = "the set of " + name

@@ -17,7 +17,7 @@ import (
 
 // goesByLane reports whether a step is for sendByLane. Sources that share a file can only be read together.
 func (r *Replay) goesByLane(number int64) bool {
-	if !r.options.ByLane || r.options.Parts != nil {
+	if !r.options.ByLane || r.options.Strands != nil {
 		return false
 	}
 	_, steps := r.gapAt(number)

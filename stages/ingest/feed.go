@@ -59,7 +59,7 @@ func (f *feed) store(v timeguard.Verdict) {
 		f.lastEnd, fresh = v.Index+f.ring.packet, f.ring.put(v.Index, v.Payload)
 	} else {
 		f.lastEnd = v.Index + int64(v.Length)
-		fresh = f.ring.putRun(v.Part, span{v.Index, f.lastEnd}, v.Payload)
+		fresh = f.ring.putRun(v.Strand, span{v.Index, f.lastEnd}, v.Payload)
 	}
 	f.stored = f.stored.hull(span{v.Index, f.lastEnd})
 	switch {

@@ -44,8 +44,8 @@ func newReplay(o Options, memory []byte) *Replay {
 	}
 	for station, paths := range o.Sources {
 		for lane, path := range paths {
-			if o.Parts != nil {
-				r.addParts(station, lane, memory, counted)
+			if o.Strands != nil {
+				r.addStrands(station, lane, memory, counted)
 				memory = memory[o.laneBytes(o.ringFrames(), lane):]
 				continue
 			}
@@ -104,12 +104,12 @@ func (r *Replay) each(work func(*source) error) error {
 	group.SetLimit(runtime.GOMAXPROCS(0))
 	errs := make([]error, len(r.sources))
 	for i, s := range r.sources {
-		if s.tap != nil && s != s.tap.lead() {
+		if s.outlet != nil && s != s.outlet.lead() {
 			continue
 		}
 		group.Go(func() error {
-			if s.tap != nil {
-				errs[i] = s.tap.each(work)
+			if s.outlet != nil {
+				errs[i] = s.outlet.each(work)
 			} else {
 				errs[i] = work(s)
 			}

@@ -20,9 +20,9 @@ const ringAlignment = 64
 // Options describes a replay, and most of a live input.
 type Options struct {
 	Observation *stages.Observation
-	Sources     [][]string        // [station][lane]: paths, or udp:// URLs for a live input
-	Parts       [][][]wiring.Part // [station][lane], of packed frames: the threads that each is made of
-	Steering    stages.Steering   // may be nil
+	Sources     [][]string          // [station][lane]: paths, or udp:// URLs for a live input
+	Strands     [][][]wiring.Strand // [station][lane], of packed frames: the threads that each is made of
+	Steering    stages.Steering     // may be nil
 
 	Start    time.Time     // zero: the earliest first sample of any source
 	Duration time.Duration // zero: up to the latest last sample
@@ -101,7 +101,7 @@ func (o Options) ringBytes(frames int) int64 {
 
 // HeapBytes estimates the rest of a replay's memory. It looks at the start of each file, to size its decoder.
 func HeapBytes(o Options) int64 {
-	if o.Parts != nil {
+	if o.Strands != nil {
 		return packedHeapBytes(o)
 	}
 	tags := int64(o.ringFrames()) * int64(unsafe.Sizeof(tag{}))
@@ -140,8 +140,8 @@ func (o Options) validate(ringBytes int, needed func() int64) error {
 		return fmt.Errorf("a duration of %v is less than one sample: lengthen it", o.Duration)
 	case !o.Start.IsZero() && (o.Start.Unix() < 0 || o.Start.Year() > 9999):
 		return fmt.Errorf("the start, %s, is outside the years 1970 to 9999", o.Start.Format(time.RFC3339))
-	case (plan.Format.Packing != nil) != (len(o.Parts) == plan.Stations):
-		return errors.New("packed frames, and only those, need the parts of every station")
+	case (plan.Format.Packing != nil) != (len(o.Strands) == plan.Stations):
+		return errors.New("packed frames, and only those, need the strands of every station")
 	case plan.Format.Packing == nil && plan.Format.FrameSamples > maxFrameSamples:
 		return fmt.Errorf("%d samples in a frame: the limit is %d", plan.Format.FrameSamples, maxFrameSamples)
 	case plan.MaxFrames < MaxFrames(o.Observation):

@@ -19,7 +19,7 @@ type runs struct{ present, invalid []span }
 // mover copies samples from one thread's payloads to its place in a frame.
 type mover struct {
 	format kernels.Format
-	part   wiring.Part
+	strand wiring.Strand
 
 	// So many time steps take so many whole bytes of each row, which starts at a byte. Without rows, there is no
 	// such unit.
@@ -27,16 +27,16 @@ type mover struct {
 	rows                   []int64
 }
 
-func newPackedRing(memory []byte, frames int, plan *kernels.Plan, lane int, part wiring.Part) *ring {
+func newPackedRing(memory []byte, frames int, plan *kernels.Plan, lane int, strand wiring.Strand) *ring {
 	frameBytes := plan.FrameBytes(lane)
 	return &ring{
 		memory: memory[:frames*frameBytes], tags: make([]tag, frames), frameBytes: frameBytes,
-		length: int64(plan.Format.FrameSamples), packet: int64(part.Samples), movers: [2]*mover{newMover(plan.Format, part)},
+		length: int64(plan.Format.FrameSamples), packet: int64(strand.Samples), movers: [2]*mover{newMover(plan.Format, strand)},
 	}
 }
 
-func newMover(f kernels.Format, part wiring.Part) *mover {
-	m, k := &mover{format: f, part: part}, f.Packing
+func newMover(f kernels.Format, strand wiring.Strand) *mover {
+	m, k := &mover{format: f, strand: strand}, f.Packing
 	samples, bits := k.Run, k.RunStep
 	if k.Run == 0 {
 		for samples = 1; samples*k.Step%8 != 0; {
@@ -48,7 +48,7 @@ func newMover(f kernels.Format, part wiring.Part) *mover {
 		return m
 	}
 	var rows []int64
-	for _, start := range part.Starts {
+	for _, start := range strand.Starts {
 		for _, field := range []int{0, k.Offset(samples - 1)} {
 			field += start % bits
 			imag := field
@@ -67,7 +67,7 @@ func newMover(f kernels.Format, part wiring.Part) *mover {
 
 // move sets some samples of a frame to the payload's samples from one on.
 func (m *mover) move(frame, payload []byte, to span, from int64) {
-	frame = frame[m.part.Offset:][:m.part.Bytes]
+	frame = frame[m.strand.Offset:][:m.strand.Bytes]
 	if to.length() == int64(m.format.FrameSamples) && len(payload) == len(frame) {
 		copy(frame, payload)
 		return
@@ -82,7 +82,7 @@ func (m *mover) move(frame, payload []byte, to span, from int64) {
 	k := m.format.Packing
 	for ; !to.empty(); to.from, from = to.from+1, from+1 {
 		target, origin := k.Offset(int(to.from)), k.Offset(int(from))
-		for _, start := range m.part.Starts {
+		for _, start := range m.strand.Starts {
 			if m.moveField(frame, payload, start+target, start+origin); !m.format.Real {
 				m.moveField(frame, payload, start+target+k.Imag, start+origin+k.Imag)
 			}
@@ -108,8 +108,8 @@ func (r *ring) surveyRuns(over span) holding {
 }
 
 // putRun is put for a ring of packed frames.
-func (r *ring) putRun(part uint8, packet span, payload []byte) (stored bool) {
-	own, oldest := &r.runs[part], packet.from-int64(len(r.tags))*r.length
+func (r *ring) putRun(strand uint8, packet span, payload []byte) (stored bool) {
+	own, oldest := &r.runs[strand], packet.from-int64(len(r.tags))*r.length
 	if payload == nil {
 		own.invalid = include(own.invalid, packet, oldest)
 		return false
@@ -123,7 +123,7 @@ func (r *ring) putRun(part uint8, packet span, payload []byte) (stored bool) {
 		for frame := r.frameAt(run.from); r.start(frame) < run.to; frame++ {
 			start := r.start(frame)
 			piece := run.within(span{start, start + r.length})
-			r.movers[part].move(r.memory[r.place(frame)*r.frameBytes:], payload, piece.shift(-start), piece.from-packet.from)
+			r.movers[strand].move(r.memory[r.place(frame)*r.frameBytes:], payload, piece.shift(-start), piece.from-packet.from)
 		}
 	}
 	return len(fresh) > 0

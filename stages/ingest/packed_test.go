@@ -28,7 +28,7 @@ func TestPackedRingHoldsTheFirstCopyOfEverySample(t *testing.T) {
 		f.FrameSamples = samples
 		plan := &kernels.Plan{Format: f, Lanes: []kernels.Lane{{FrameBytes: c.bytes + 8}}}
 		r := newPackedRing(make([]byte, frames*plan.FrameBytes(0)), frames, plan, 0,
-			wiring.Part{Samples: samples, Offset: 4, Bytes: c.bytes, Starts: c.starts})
+			wiring.Strand{Samples: samples, Offset: 4, Bytes: c.bytes, Starts: c.starts})
 		codes := func(payload []byte, step int) (all []uint32) {
 			for _, start := range c.starts {
 				for _, bit := range []int{start + k.Offset(step), start + k.Offset(step) + k.Imag} {

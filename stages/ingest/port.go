@@ -12,10 +12,10 @@ import (
 	"github.com/skyledger/skyledger/internal/udp"
 )
 
-// route leads a thread to one part of a receiver's frames.
+// route leads a thread to one strand of a receiver's frames.
 type route struct {
 	receiver *receiver
-	part     uint8
+	strand   uint8
 	channels uint64
 }
 
@@ -25,23 +25,23 @@ func (l *Live) takeOver(memory []byte) {
 	o.Prelude.end()
 	l.opened = o.Prelude.opened
 	granted := o.receiveBuffer()
-	for station, lanes := range o.Parts {
-		for lane, parts := range lanes {
-			ring := newPackedRing(memory, o.liveFrames(), plan, lane, parts[0])
-			if len(parts) > 1 {
-				ring.movers[1] = newMover(plan.Format, parts[1])
+	for station, lanes := range o.Strands {
+		for lane, strands := range lanes {
+			ring := newPackedRing(memory, o.liveFrames(), plan, lane, strands[0])
+			if len(strands) > 1 {
+				ring.movers[1] = newMover(plan.Format, strands[1])
 			}
 			memory = memory[o.laneBytes(o.liveFrames(), lane):]
 			r := &receiver{limits: l.limits, latency: o.latency(), tracks: newTracks(ring, station, o)}
 			r.limits.Packet = ring.packet
 			r.guard, l.receivers = timeguard.New(r.limits), append(l.receivers, r)
-			for i, part := range slices.Backward(parts) {
-				p := o.Prelude.ports[slices.IndexFunc(o.Prelude.ports, func(p *port) bool { return p.entry == part.Set.Files[0] })]
+			for i, strand := range slices.Backward(strands) {
+				p := o.Prelude.ports[slices.IndexFunc(o.Prelude.ports, func(p *port) bool { return p.entry == strand.Set.Files[0] })]
 				if p.routes == nil {
 					p.routes, l.ports = make([][]route, len(p.entry.Threads)), append(l.ports, p)
 					r.socket = p.socket // so that one receiver counts its drops
 				}
-				p.routes[part.Thread] = append(p.routes[part.Thread], route{r, uint8(i), part.Channels})
+				p.routes[strand.Thread] = append(p.routes[strand.Thread], route{r, uint8(i), strand.Channels})
 				if !slices.Contains(p.receivers, r) {
 					p.receivers = append(p.receivers, r)
 				}
@@ -100,7 +100,7 @@ func (p *port) accept(datagram []byte, at time.Duration) {
 	for i, frame := range p.frames {
 		for _, to := range p.routes[frame.Thread] {
 			r, packet := to.receiver, frame.Packet
-			packet.Index, packet.Length, packet.Part = packet.Index+p.entry.Shift, int32(p.entry.Format.FrameSamples), to.part
+			packet.Index, packet.Length, packet.Strand = packet.Index+p.entry.Shift, int32(p.entry.Format.FrameSamples), to.strand
 			if frame.Lost&to.channels != 0 {
 				packet.Condition, packet.Payload = format.Damaged, nil
 			}

@@ -31,7 +31,7 @@ type source struct {
 	junk int64             // bytes already counted
 
 	// These are for one thread of packed frames.
-	tap    *tap
+	outlet *outlet
 	limits timeguard.Limits
 	floor  int64 // packets before this index are late
 }
@@ -46,7 +46,7 @@ type recorded interface {
 
 // open reads until no packet can come that is earlier than those stored.
 func (s *source) open(ctx context.Context, o Options) (err error) {
-	if s.rate = o.Observation.Rate; s.tap == nil {
+	if s.rate = o.Observation.Rate; s.outlet == nil {
 		if err := s.openFile(o); err != nil {
 			return err
 		}
@@ -54,7 +54,7 @@ func (s *source) open(ctx context.Context, o Options) (err error) {
 	if err := s.advance(ctx); err != nil {
 		return err
 	}
-	if s.ended() && s.tap == nil {
+	if s.ended() && s.outlet == nil {
 		return recording.NoTimeError(s.path, s.wild, s.end)
 	}
 	for err == nil && !s.ended() && !s.isIdle() && s.next.Index-s.window < s.stored.from {
@@ -117,12 +117,12 @@ func (s *source) advance(ctx context.Context) error {
 		if v.Jump != 0 {
 			s.reportJump(v)
 		}
-		if s.tap != nil && v.Ruling != timeguard.Wild && v.Index < s.floor {
+		if s.outlet != nil && v.Ruling != timeguard.Wild && v.Index < s.floor {
 			v.Ruling = timeguard.Late
 		}
 		if s.note(v) {
-			if s.next = v; s.tap != nil {
-				s.tap.heard = s.tap.taken
+			if s.next = v; s.outlet != nil {
+				s.outlet.heard = s.outlet.taken
 			}
 			return nil
 		}

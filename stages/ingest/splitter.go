@@ -25,29 +25,29 @@ var errStarved = errors.New("the thread has fallen silent")
 type splitter struct {
 	set     *recording.Set
 	reader  *recording.SetReader
-	taps    []*tap
-	threads [][]*tap // by the set's threads
-	limit   int      // of a queue
+	outlets []*outlet
+	threads [][]*outlet // by the set's threads
+	limit   int         // of a queue
 
 	ordinal       int64 // of the frame read last
 	ended         bool
-	waiting, full int   // taps
+	waiting, full int   // outlets
 	junk          int64 // bytes already counted
 }
 
 func newSplitter(set *recording.Set) *splitter {
-	return &splitter{set: set, threads: make([][]*tap, len(set.Threads))}
+	return &splitter{set: set, threads: make([][]*outlet, len(set.Threads))}
 }
 
-func queueLimit(taps, payloadBytes int) int {
-	return min(max(queueBytes/(taps*payloadBytes), leastQueued), mostQueued)
+func queueLimit(outlets, payloadBytes int) int {
+	return min(max(queueBytes/(outlets*payloadBytes), leastQueued), mostQueued)
 }
 
 // lead is the source that is charged with what belongs to no thread.
-func (p *splitter) lead() *source { return p.taps[0].source }
+func (p *splitter) lead() *source { return p.outlets[0].source }
 
 func (p *splitter) open(o Options) (err error) {
-	p.limit = queueLimit(len(p.taps), p.set.Files[0].PayloadBytes)
+	p.limit = queueLimit(len(p.outlets), p.set.Files[0].PayloadBytes)
 	if p.reader, err = p.set.Read(o.open); err != nil {
 		return err
 	}
@@ -76,16 +76,16 @@ func (p *splitter) countJunk() {
 
 // each has all its sources do some work. It returns the error of the first that has one.
 func (p *splitter) each(work func(*source) error) error {
-	errs := make([]error, len(p.taps))
-	for i, t := range p.taps {
+	errs := make([]error, len(p.outlets))
+	for i, o := range p.outlets {
 		resume, stop := iter.Pull(func(yield func(struct{}) bool) {
-			t.yield = yield
-			errs[i] = work(t.source)
-			t.keep()
+			o.yield = yield
+			errs[i] = work(o.source)
+			o.keep()
 		})
 		defer stop()
-		t.resume = resume
-		t.run()
+		o.resume = resume
+		o.run()
 	}
 	for p.waiting > 0 {
 		if p.full > 0 {
@@ -106,8 +106,8 @@ func (p *splitter) read() {
 	switch lead := p.lead(); {
 	case err != nil:
 		p.ended = true
-		for _, t := range p.taps {
-			t.wake()
+		for _, o := range p.outlets {
+			o.wake()
 		}
 	case frame.Thread == format.OtherThread:
 		p.about(p.reader.Path(), func(s *source) {
@@ -118,24 +118,24 @@ func (p *splitter) read() {
 	case frame.Thread < 0:
 		lead.count(&lead.counts.Invalid, 1)
 	default:
-		for _, t := range p.threads[frame.Thread] {
-			t.offer(frame)
+		for _, o := range p.threads[frame.Thread] {
+			o.offer(frame)
 		}
 	}
 }
 
 // starve stops those waiting which have had nothing usable during the latter half of a full queue.
 func (p *splitter) starve() {
-	var full *tap
-	for _, t := range p.taps {
-		if len(t.queue) == p.limit && (full == nil || t.queue[p.limit/2].ordinal > full.queue[p.limit/2].ordinal) {
-			full = t
+	var full *outlet
+	for _, o := range p.outlets {
+		if len(o.queue) == p.limit && (full == nil || o.queue[p.limit/2].ordinal > full.queue[p.limit/2].ordinal) {
+			full = o
 		}
 	}
-	for _, t := range p.taps {
-		if t.waiting && t.heard < full.queue[p.limit/2].ordinal {
-			t.starved, t.horizon = true, max(full.source.next.Index, t.horizon+1)
-			t.wake()
+	for _, o := range p.outlets {
+		if o.waiting && o.heard < full.queue[p.limit/2].ordinal {
+			o.starved, o.horizon = true, max(full.source.next.Index, o.horizon+1)
+			o.wake()
 		}
 	}
 }

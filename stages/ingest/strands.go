@@ -18,16 +18,16 @@ import (
 
 func quote(path string) string { return strconv.Quote(path) }
 
-// allParts lists the parts of all stations and lanes.
-func (o Options) allParts() []wiring.Part { return slices.Concat(slices.Concat(o.Parts...)...) }
+// allStrands lists the strands of all stations and lanes.
+func (o Options) allStrands() []wiring.Strand { return slices.Concat(slices.Concat(o.Strands...)...) }
 
 // longestPacket is in samples.
 func (o Options) longestPacket() int64 {
 	longest := o.Observation.Plan.Format.FrameSamples
-	for _, lanes := range o.Parts {
-		for _, parts := range lanes {
-			for _, part := range parts {
-				longest = max(longest, part.Samples)
+	for _, lanes := range o.Strands {
+		for _, strands := range lanes {
+			for _, strand := range strands {
+				longest = max(longest, strand.Samples)
 			}
 		}
 	}
@@ -36,11 +36,11 @@ func (o Options) longestPacket() int64 {
 
 // packedHeapBytes is HeapBytes for packed frames.
 func packedHeapBytes(o Options) (total int64) {
-	taps := map[*recording.Set]int{}
-	for _, part := range o.allParts() {
-		taps[part.Set]++
+	outlets := map[*recording.Set]int{}
+	for _, strand := range o.allStrands() {
+		outlets[strand.Set]++
 	}
-	for set, n := range taps {
+	for set, n := range outlets {
 		file, frames := set.Files[0], timeguard.Lookahead+2
 		if n > 1 {
 			frames += queueLimit(n, file.PayloadBytes)
@@ -50,24 +50,24 @@ func packedHeapBytes(o Options) (total int64) {
 	return total
 }
 
-// addParts adds the sources of one station's lane.
-func (r *Replay) addParts(station, lane int, memory []byte, counted span) {
-	o, parts := r.options, r.options.Parts[station][lane]
-	for _, part := range parts {
-		ring := newPackedRing(memory, o.ringFrames(), &o.Observation.Plan, lane, part)
-		ring.phase, ring.phased = parts[0].Set.Files[0].Start()%ring.length, true
-		i := slices.IndexFunc(r.splitters, func(p *splitter) bool { return p.set == part.Set })
+// addStrands adds the sources of one station's lane.
+func (r *Replay) addStrands(station, lane int, memory []byte, counted span) {
+	o, strands := r.options, r.options.Strands[station][lane]
+	for _, strand := range strands {
+		ring := newPackedRing(memory, o.ringFrames(), &o.Observation.Plan, lane, strand)
+		ring.phase, ring.phased = strands[0].Set.Files[0].Start()%ring.length, true
+		i := slices.IndexFunc(r.splitters, func(p *splitter) bool { return p.set == strand.Set })
 		if i < 0 {
-			i, r.splitters = len(r.splitters), append(r.splitters, newSplitter(part.Set))
+			i, r.splitters = len(r.splitters), append(r.splitters, newSplitter(strand.Set))
 		}
 		s := &source{
-			feed: newFeed(ring, station, counted), path: part.Set.Files[0].Path, number: len(r.sources),
-			reporter: newReporter(part.Name(), station, lane), limits: r.limits, floor: math.MinInt64,
+			feed: newFeed(ring, station, counted), path: strand.Set.Files[0].Path, number: len(r.sources),
+			reporter: newReporter(strand.Name(), station, lane), limits: r.limits, floor: math.MinInt64,
 		}
 		s.limits.Packet = ring.packet
 		s.guard, s.window = timeguard.New(s.limits), s.limits.Window
-		s.tap = r.splitters[i].newTap(s, part.Thread, part.Channels)
-		s.file, s.packets = s.tap, s.tap
+		s.outlet = r.splitters[i].newOutlet(s, strand.Thread, strand.Channels)
+		s.file, s.packets = s.outlet, s.outlet
 		r.sources = append(r.sources, s)
 	}
 }
@@ -83,7 +83,7 @@ func (r *Replay) openSources(ctx context.Context) error {
 		return err
 	}
 	for _, p := range r.splitters {
-		if !slices.ContainsFunc(p.taps, func(t *tap) bool { return !t.source.stored.empty() }) {
+		if !slices.ContainsFunc(p.outlets, func(o *outlet) bool { return !o.source.stored.empty() }) {
 			return recording.NoTimeError(p.lead().path, p.lead().wild, io.EOF)
 		}
 	}
@@ -92,8 +92,8 @@ func (r *Replay) openSources(ctx context.Context) error {
 
 // idle stands a source by at the place that the other threads have reached. What it has from before then is late.
 func (s *source) idle() {
-	s.tap.starved, s.floor = false, s.tap.horizon-s.window
-	s.next = timeguard.Verdict{Packet: format.Packet{Index: s.tap.horizon, Condition: format.Untimed}}
+	s.outlet.starved, s.floor = false, s.outlet.horizon-s.window
+	s.next = timeguard.Verdict{Packet: format.Packet{Index: s.outlet.horizon, Condition: format.Untimed}}
 	s.guard = timeguard.New(s.limits)
 }
 
