@@ -20,10 +20,10 @@ func benchCommand() *cobra.Command {
 	c := &cobra.Command{
 		Use:   "bench",
 		Short: "Time each kernel and the whole pipeline",
-		Long: "Time each kernel on a random block, checking its results, and the whole pipeline on packets of noise " +
-			"from memory, or from files to files in a temporary folder.\nTOPS counts 8 operations for each pair of inputs in the lower triangle, or for " +
-			"each input and beam, in each sample. " +
-			"Gsample/s counts complex samples of one polarisation.",
+		Long: "Time each kernel on a random block, checking its results, and the whole pipeline on packets of noise\n" +
+			"from memory, or from files to files in a temporary folder.\n" +
+			"TOPS counts 8 operations for each pair of inputs in the lower triangle, or for each input and beam, in\n" +
+			"each sample. Gsample/s counts complex samples of one polarisation.",
 		Example: "  pipeline bench --stations 64,256 --only kernels\n" +
 			"  pipeline bench --only pipeline --stations 76 --subbands 488 --delays --duration 3s,30s",
 		Args: cobra.NoArgs,
@@ -45,7 +45,7 @@ func benchCommand() *cobra.Command {
 	}
 	f := c.Flags()
 	f.StringVar(&o.Backend, "backend", "auto", "auto, cuda or cpu")
-	f.IntVar(&o.Device, "device", 0, "the card's number")
+	f.IntVar(&o.Device, "device", 0, "the driver's number for the card")
 	f.IntSliceVar(&o.Stations, "stations", []int{12, 64}, "counts of stations, each measured in turn")
 	f.IntVar(&o.Channels, "channels", 64, "channels in each subband")
 	f.IntVar(&o.Subbands, "subbands", 0, "subbands (default enough to keep the backend busy)")
@@ -55,12 +55,12 @@ func benchCommand() *cobra.Command {
 	f.IntVar(&o.Average, "average", 16, "spectra in each sample of a beam")
 	f.BoolVar(&o.Delays, "delays", false, "track delays")
 	f.IntVar(&o.Repeats, "repeats", 5, "timings of each kernel, after one to warm up")
-	f.DurationSliceVar(&o.Durations, "duration", nil,
+	f.Var((*durations)(&o.Durations), "duration",
 		"data times for the pipeline, each measured in turn (default up to 4 GB; 100 MB on the CPU)")
 	f.IntVar(&o.BeamStations, "beam-stations", 0, "the pipeline's beams use only the first so many stations")
 	f.BoolVar(&o.RFI, "rfi", false, "the pipeline flags by spectral kurtosis")
 	f.BoolVar(&o.Files, "files", false, "the pipeline reads recordings and writes its products, under TMPDIR")
-	f.StringArrayVar(&o.Sets, "set", nil, "set a config key of the pipeline, as key=value; repeatable")
+	f.StringArrayVar(&o.Sets, "set", nil, "set a config key of the pipeline, as `key=value`; repeatable")
 	f.StringVar(&o.Profile, "cpuprofile", "", "write a profile of the pipeline's timed run to this file")
 	drills(o.Drills).register(c)
 	f.StringVar(&only, "only", "", "kernels or pipeline (default both)")

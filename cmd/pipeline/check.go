@@ -1,6 +1,9 @@
 package main
 
 import (
+	"fmt"
+	"os"
+
 	"github.com/spf13/cobra"
 
 	"github.com/skyledger/skyledger/internal/config"
@@ -21,6 +24,9 @@ func checkCommand() *cobra.Command {
 		RunE: func(c *cobra.Command, paths []string) error {
 			cfg, err := config.Load(paths[0], sets)
 			if err != nil {
+				if info, statErr := os.Stat(paths[0]); statErr == nil && info.Mode().IsRegular() && !config.IsConfig(paths[0]) {
+					return fmt.Errorf("%w\nFor a recording, use pipeline inspect", err)
+				}
 				return err
 			}
 			if cfg.Parset() != nil {

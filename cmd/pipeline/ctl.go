@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"regexp"
@@ -39,6 +38,7 @@ func ctlCommand() *cobra.Command {
 		Use:                "ctl DIR status|stop|point|gains|flag|unflag|dump",
 		Short:              "Ask or steer a live run",
 		Long:               ctlHelp,
+		Example:            "  pipeline ctl night1 status\n  pipeline ctl night1 point 05h34m32s +22d00m52s --at 2026-03-01T22:00:00Z",
 		DisableFlagParsing: true, // it would take a southern declination for a flag
 		RunE: func(c *cobra.Command, args []string) error {
 			args, err := f.parse(c, args)
@@ -62,7 +62,7 @@ func ctlCommand() *cobra.Command {
 	flags.StringVar(&f.request.Elevation, "elevation", "", "`angle` above the horizon")
 	flags.StringVar(&f.request.Pointing, "pointing", "", "`name` of the pointing to move, where there are several")
 	flags.StringVar(&f.seconds, "seconds", "", "`length` of a dump (default all that is held)")
-	flags.DurationVar(&f.timeout, "timeout", 0, "time to wait for the reply (default 10s, and 5m for a dump)")
+	flags.Var(duration{&f.timeout}, "timeout", "time to wait for the reply (default 10s, and 5m for a dump)")
 	flags.BoolVar(&f.asJSON, "json", false, "print JSON")
 	return c
 }
@@ -144,9 +144,7 @@ func (f *ctlFlags) ask(c *cobra.Command, dir string) error {
 		if len(answer.Status) > 0 {
 			value = answer.Status
 		}
-		encoder := json.NewEncoder(c.OutOrStdout())
-		encoder.SetIndent("", "  ")
-		err = encoder.Encode(value)
+		err = writeJSON(c.OutOrStdout(), value)
 	} else if answer.Error == "" {
 		err = printReply(c.OutOrStdout(), command, answer.Reply)
 	}

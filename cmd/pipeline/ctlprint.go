@@ -37,8 +37,9 @@ func printReply(w io.Writer, command string, r control.Reply) error {
 		}
 		lines = statusLines(&s)
 	} else if !r.Effective.IsZero() && command != "dump" {
-		lines = append(lines, fmt.Sprintf("%s takes effect at %s, block %d",
-			command, r.Effective.Format(time.RFC3339Nano), r.Block))
+		when := fmt.Sprintf("%s, block %d", r.Effective.Format(time.RFC3339Nano), r.Block)
+		lines = append(lines, command+" takes effect at "+when)
+		r.Message = strings.Replace(r.Message, " from "+when, "", 1) // it is the log's line, which has the time too
 	}
 	if r.Path != "" {
 		lines = append(lines, "saved "+r.Path)

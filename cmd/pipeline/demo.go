@@ -40,7 +40,7 @@ func demoCommand() *cobra.Command {
 			return runDemo(c, o, sets)
 		},
 	}
-	sets.register(c, "backend")
+	sets.register(c, "backend", "device")
 	c.Flags().StringVarP(&o.Out, "out", "o", "", "the output folder (default "+demoFolder+", or the next free number)")
 	c.Flags().BoolVar(&o.Overwrite, "overwrite", false, "replace a run that the folder holds")
 	return c

@@ -23,8 +23,9 @@ func (j *jobFlags) register(c *cobra.Command, sets *settings) {
 	f.Var(setting{sets, "control.nats", "URL"}, "nats", "the workers' broker (default an embedded one)")
 	f.Var(setting{sets, "control.listen", "HOST:PORT"}, "nats-listen",
 		"address of the embedded broker (default a free port on loopback)")
-	f.DurationVar(&d.TaskDuration, "task-duration", 0, "data time in a task (default 0.5s to 30s, by the observation's length)")
-	f.DurationVar(&d.Timeout, "task-timeout", 15*time.Second, "a worker's silence after which its task goes to another")
+	f.Var(duration{&d.TaskDuration}, "task-duration", "data time in a task (default 0.5s to 30s, by the observation's length)")
+	d.Timeout = 15 * time.Second
+	f.Var(duration{&d.Timeout}, "task-timeout", "a worker's silence after which its task goes to another")
 }
 
 // apply completes a replay's options.

@@ -60,6 +60,7 @@ func (s setting) Set(value string) error {
 func (s *settings) register(c *cobra.Command, only ...string) {
 	for _, f := range []struct{ name, key, kind, help string }{
 		{"backend", "backend", "name", "auto, cuda or cpu (default auto)"},
+		{"device", "device", "int", "the driver's number for the card (default 0)"},
 		{"channels", "channels", "int", "channels in each subband, a power of two up to 4096 (default 64)"},
 		{"taps", "taps", "int", "taps of the filter bank; 1 is a plain FFT (default 16)"},
 		{"integration", "correlator.integration", "duration", "length of an integration (default 1s)"},

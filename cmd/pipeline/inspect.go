@@ -3,6 +3,7 @@ package main
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 
 	"github.com/spf13/cobra"
@@ -34,6 +35,9 @@ func inspectCommand() *cobra.Command {
 			summary, err := recording.Inspect(c.Context(), path, cfg.Input)
 			if unset, ok := errors.AsType[*format.Unset](err); ok {
 				return cfg.Errorf(unset.Key, "%w", err)
+			}
+			if err != nil && path == args[0] && config.IsConfig(path) {
+				return fmt.Errorf("%w\nFor a config, use pipeline check", err)
 			}
 			if err != nil {
 				return err

@@ -16,6 +16,7 @@ import (
 	"github.com/skyledger/skyledger/internal/backends"
 	"github.com/skyledger/skyledger/internal/config"
 	"github.com/skyledger/skyledger/internal/engine"
+	"github.com/skyledger/skyledger/internal/release"
 	"github.com/skyledger/skyledger/internal/worker"
 )
 
@@ -35,14 +36,21 @@ func main() {
 
 func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	root := &cobra.Command{
-		Use:           "pipeline",
-		Short:         "Skyledger: a correlator and beamformer that survives its GPU and accounts for every sample",
+		Use:   "pipeline",
+		Short: "Skyledger: a correlator and beamformer that survives its GPU and accounts for every sample",
+		Long: "Skyledger: a correlator and beamformer that survives its GPU and accounts for every sample.\n\n" +
+			"Start with demo. Then replay processes recordings, run observes live, and report says what either lost.\n" +
+			"Results go to standard output and logs to standard error. The exit code is 0 for work that finished, even\n" +
+			"with flagged data, 1 for a failure, and 2 for a wrong command line or config.",
+		Version:       release.This().String(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
 	root.AddCommand(demoCommand(), replayCommand(), runCommand(), checkCommand(), simulateCommand(),
 		reportCommand(), exportCommand(), inspectCommand(), sendCommand(), benchCommand(), doctorCommand(),
 		qualifyCommand(), versionCommand(), ctlCommand(), workerCommand())
+	root.SetVersionTemplate("{{.Version}}\n")
+	root.Flags().Bool("version", false, "print the version")
 	root.SetArgs(args)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
@@ -50,6 +58,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	// Whatever goes wrong before a command has begun is a mistake on the command line.
 	begun := false
 	for _, command := range root.Commands() {
+		explainArguments(command)
 		action := command.RunE
 		command.RunE = func(c *cobra.Command, args []string) error {
 			begun = true

@@ -58,8 +58,7 @@ func qualifyCommand() *cobra.Command {
 			return writeQualification(c, r, dir, asJSON)
 		},
 	}
-	sets.register(c, "backend", "channels", "taps")
-	c.Flags().Var(setting{&sets, "device", "int"}, "device", "the driver's number for the card (default 0)")
+	sets.register(c, "backend", "device", "channels", "taps")
 	c.Flags().StringVarP(&out, "out", "o", "", "the report's folder (default "+qualifyFolder+", or the next free number)")
 	c.Flags().BoolVar(&overwrite, "overwrite", false, "replace a report that the folder holds")
 	c.Flags().BoolVar(&asJSON, "json", false, "print JSON")

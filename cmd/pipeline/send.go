@@ -49,7 +49,7 @@ func sendCommand() *cobra.Command {
 		"the config's addresses, or "+defaultDestination+")")
 	flags.StringVar(&f.interfaceName, "interface", "", "network interface for multicast (default loopback)")
 	flags.Float64Var(&f.Speed, "speed", 1, "multiple of the true rate")
-	flags.DurationVar(&f.Duration, "duration", 0, "data time to send (default all)")
+	flags.Var(duration{&f.Duration}, "duration", "data time to send (default all)")
 	flags.BoolVar(&f.Loop, "loop", false, "repeat, with time stamps that continue")
 	flags.BoolVar(&f.Now, "now", false, "start the time stamps at the wall clock")
 	flags.BoolVar(&f.noise, "noise", false, "send random payloads, which cost far less than the simulator")

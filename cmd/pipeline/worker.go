@@ -48,12 +48,13 @@ func workerCommand() *cobra.Command {
 	f := c.Flags()
 	f.Var(setting{&sets, "control.nats", "URL"}, "nats", "the broker; separate a cluster's servers with commas")
 	f.Var(setting{&sets, "control.token_file", "FILE"}, "token-file", "holds the broker's token")
-	f.StringArrayVar(&read, "read", nil, "a folder that jobs may read under; repeatable")
-	f.StringArrayVar(&write, "write", nil, "a folder that jobs may read and write under; repeatable")
+	f.StringArrayVar(&read, "read", nil, "a `DIR` that jobs may read under; repeatable")
+	f.StringArrayVar(&write, "write", nil, "a `DIR` that jobs may read and write under; repeatable")
 	f.Var(setting{&sets, "backend", "name"}, "backend", "auto, cuda or cpu (default the job's)")
-	f.Var(setting{&sets, "threads", "int"}, "threads", "of the CPU backend (default the job's)")
-	f.Var(setting{&sets, "", "key=value"}, "set", "set device, devices, or a key under control; repeatable")
-	f.DurationVar(&o.Idle, "idle-exit", 0, "exit after this long without a job (default never)")
+	f.Var(setting{&sets, "device", "int"}, "device", "the driver's number for the card (default the job's)")
+	f.Var(setting{&sets, "threads", "int"}, "threads", "threads of the CPU backend (default the job's)")
+	f.Var(setting{&sets, "", "key=value"}, "set", "set devices, or a key under control; repeatable")
+	f.Var(duration{&o.Idle}, "idle-exit", "exit after this long without a job (default never)")
 	return c
 }
 

@@ -111,5 +111,8 @@ func (c *Config) checkControl() error {
 	return nil
 }
 
+// ParseDuration reads the duration of a flag as a config's is read.
+func ParseDuration(text string) (time.Duration, error) { return parseDuration(strings.TrimSpace(text)) }
+
 // ParseTime reads the time of a command as a config's is read.
 func ParseTime(text string) (time.Time, error) { return parseTime(strings.TrimSpace(text)) }
