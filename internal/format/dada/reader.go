@@ -27,7 +27,7 @@ type reader struct {
 	err          error
 }
 
-// Open is the format's format.Opener. docs/recordings.md describes what it reads.
+// Open is the format's format.Opener. docs/readers.md describes what it reads.
 func Open(w *format.Window, s format.Settings) (format.Recording, error) {
 	h := peekHeader(w, 0)
 	if h == nil {

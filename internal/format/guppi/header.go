@@ -1,4 +1,4 @@
-// Package guppi reads GUPPI RAW recordings. docs/recordings.md describes what it accepts.
+// Package guppi reads GUPPI RAW recordings. docs/readers.md describes what it accepts.
 package guppi
 
 import (

@@ -1,4 +1,4 @@
-// Package mark5b reads Mark5B recordings. docs/recordings.md describes what it accepts.
+// Package mark5b reads Mark5B recordings. docs/readers.md describes what it accepts.
 package mark5b
 
 import (

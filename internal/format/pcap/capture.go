@@ -1,4 +1,4 @@
-// Package pcap reads pcap and pcapng captures of LOFAR or VDIF packets. docs/recordings.md describes what it accepts.
+// Package pcap reads pcap and pcapng captures of LOFAR or VDIF packets. docs/readers.md describes what it accepts.
 package pcap
 
 import (

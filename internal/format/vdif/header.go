@@ -1,4 +1,4 @@
-// Package vdif reads the VLBI Data Interchange Format, from a stream or as datagrams. docs/recordings.md says how
+// Package vdif reads the VLBI Data Interchange Format, from a stream or as datagrams. docs/readers.md says how
 // damage is treated.
 package vdif
 
