@@ -2,8 +2,8 @@
 """Time a distributed replay with one CPU worker and with several, on this machine.
 
 Needs only a built `pipeline`. Each worker is pinned to cores of its own, so that a lone one cannot borrow the idle
-ones. A virtual machine's cores may be hyperthreads that it does not declare, so the machine's own ceiling is measured
-too: the speed-up of the same kernels in independent processes, with no broker, files or coordinator.
+ones. Cores share caches, memory and power, so the machine's own ceiling is measured too:
+the speed-up of the same kernels in independent processes, with no broker, files or coordinator.
 The exit status is 1 if the two replays' products differ, or the speed-up is below the target.
 """
 
@@ -26,7 +26,6 @@ from pathlib import Path
 
 CHANNELS = 16
 INTEGRATION_S = 0.98304  # 12,000 spectra
-TWINS = 1.3  # two threads of one physical core slow each other's kernels at least so much
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -52,9 +51,9 @@ def pinned(cores: set[int]) -> Iterator[None]:
         os.sched_setaffinity(0, everywhere)
 
 
-def kernel_seconds(args: argparse.Namespace, cores: list[set[int]], repeats: int) -> list[float]:
+def kernel_seconds(args: argparse.Namespace, cores: list[set[int]]) -> list[float]:
     """The kernels' median time for a block, in a process for each set of cores, all at once."""
-    command = [args.pipeline, "bench", "--only", "kernels", "--backend", "cpu", "--json", "--repeats", str(repeats)]
+    command = [args.pipeline, "bench", "--only", "kernels", "--backend", "cpu", "--json", "--repeats", "30"]
     command += ["--stations", str(args.stations), "--channels", str(CHANNELS)]
     processes = []
     for own in cores:
@@ -76,17 +75,6 @@ def core_sets(args: argparse.Namespace) -> list[set[int]]:
     cpus, needed = sorted(os.sched_getaffinity(0), key=place), args.workers * args.threads
     if len(cpus) < needed:
         sys.exit(f"{args.workers} workers of {args.threads} threads need {needed} cores, and there are {len(cpus)}")
-    if (half := len(cpus) // 2) > 0:
-        # Undeclared hyperthreads are numbered either side by side, or half the machine apart.
-        alone = kernel_seconds(args, [{cpus[0]}], 8)[0]
-        near, far = (min(kernel_seconds(args, [{cpus[0]}, {cpus[i]}], 8)) / alone for i in (1, half))
-        print(
-            f"the kernels on core {cpus[0]} take {near:.2f} times as long beside core {cpus[1]}, "
-            f"and {far:.2f} times beside core {cpus[half]}"
-        )
-        if near < TWINS < far:
-            print("so cores half the machine apart are threads of one physical core, and go to one worker")
-            cpus = [cpus[i // 2 + i % 2 * half] for i in range(2 * half)] + cpus[2 * half :]
     return [set(cpus[i * args.threads : (i + 1) * args.threads]) for i in range(args.workers)]
 
 
@@ -175,7 +163,7 @@ def main() -> int:
     args = parse_arguments()
     args.pipeline = args.pipeline.resolve()
     cores = core_sets(args)
-    alone, together = kernel_seconds(args, cores[:1], 30)[0], kernel_seconds(args, cores, 30)
+    alone, together = kernel_seconds(args, cores[:1])[0], kernel_seconds(args, cores)
     ceiling = sum(alone / seconds for seconds in together)
     print(
         f"the kernels alone take {alone * 1e3:.1f} ms, and as {len(cores)} independent processes "
