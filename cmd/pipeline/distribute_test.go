@@ -70,6 +70,16 @@ func TestADistributedReplayGivesTheFilesOfALocalOne(t *testing.T) {
 	}
 }
 
+func TestAFileOfSeveralLanesCountsOnceInTheBytesReplayed(t *testing.T) {
+	data, out := slices.Concat(noiseStream().noises(0, 1000, 0, 1, 2)...), filepath.Join(t.TempDir(), "out")
+	coordinator, worker := coordinate(t, out, fileOf(t, "threads.vdif", data), "--backend", "cpu", "--set", vdifRate)
+	background(t, append(worker, "--read", os.TempDir())...)
+	coordinator.exitsWith(0)
+	if got, want := coordinator.says(1, `Replayed (\S+) MB`), fmt.Sprintf("%.1f", float64(len(data))/1e6); got != want {
+		t.Errorf("%s MB were replayed, of a file of %s", got, want)
+	}
+}
+
 func TestATaskGoesFromAFailingWorkerToAnotherAndIsFlaggedIfItFailsOnAll(t *testing.T) {
 	args := []string{troubledNight(t), "--duration", "400ms"}
 	want, broken := replayed(t, args...), []string{"--read", os.TempDir(), "--backend", "cuda", "--set", "device=63"}

@@ -122,6 +122,10 @@ func TestTwoNodesAndASpareSurviveADeathAndAPartition(t *testing.T) {
 		t.Errorf("the run is %s, with the events %+v and the incidents %+v", all.State, all.Events, all.Incidents)
 	}
 
+	if strings.Contains(string(contentOf(t, r.out, "parts", "share001-001-b", "pipeline.log")), "by a signal") {
+		t.Error("a node that handed its share over blames a signal")
+	}
+
 	// Wherever the network lost nothing, one export of the nodes has the bits of one process's replay.
 	changes := "--set=changes=" + filepath.Join(r.out, "parts", "share000-002-c", "changes.jsonl")
 	replay := r.replayed(start, lofar.Rate(200).Duration(length), changes)

@@ -112,10 +112,10 @@ func (a *assembler) feed(ctx context.Context, s slice, next int64, results []*re
 
 // learn takes in what a slice's results say beside their products, and returns the marks at its end.
 func (a *assembler) learn(results []*result) (marks [][]ingest.Mark) {
+	a.read.Store(a.bytesRead(results))
 	for lane, r := range results {
 		state := &a.lanes[lane]
-		a.read.Add(r.ReadBytes - state.readBytes)
-		state.seam, state.rest, state.readBytes = r.Stretch.Seam, r.Stretch.Rest, r.ReadBytes
+		state.seam, state.rest = r.Stretch.Seam, r.Stretch.Rest
 		marks = append(marks, state.seam)
 		for _, e := range r.Events {
 			a.tell(a.spells.Add(e))
@@ -128,6 +128,18 @@ func (a *assembler) learn(results []*result) (marks [][]ingest.Mark) {
 		}
 	}
 	return marks
+}
+
+// bytesRead counts a file once, though it may hold several lanes, each of whose tasks reads it.
+func (a *assembler) bytesRead(results []*result) (read int64) {
+	var all int64
+	for _, r := range results {
+		read, all = read+r.ReadBytes, all+r.AllBytes
+	}
+	if _, total := a.ingest.Progress(); all > total {
+		return int64(float64(read) / float64(all) * float64(total))
+	}
+	return read
 }
 
 func (a *assembler) tell(events []flagging.Event) {

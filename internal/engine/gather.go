@@ -45,7 +45,6 @@ type laneState struct {
 	misses     int   // seeks in a row that were wrong
 	end        int64 // of its data, if it has ended
 	ended      bool
-	readBytes  int64
 }
 
 // sliceAt is the one that holds a step. The first begins where the replay does.

@@ -180,7 +180,7 @@ func (l *Live) observe(ctx context.Context) (adopted *config.Config, err error) 
 	err = l.flow(reading, stopReading, l.stage)
 	stopReading(nil)
 	watching.Wait()
-	if ctx.Err() != nil {
+	if ctx.Err() != nil && l.tenure == nil { // a node gives its own reason
 		l.note(zap.InfoLevel, "stop", "stopped by a signal")
 	}
 

@@ -23,6 +23,7 @@ type outcome struct {
 	Start     []ingest.Mark
 	Stretch   ingest.Stretch
 	ReadBytes int64 // how far into the lane's recordings it came
+	AllBytes  int64 // of those
 	Events    []flagging.Event
 	Faults    []flagging.Fault
 }
@@ -195,7 +196,7 @@ func (p *performer) run(ctx context.Context, t cluster.Task, work process, store
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
 	reader.next, p.outcome.Start, p.outcome.Stretch = t.To, start, stretch
-	p.outcome.ReadBytes, _ = reader.Progress()
+	p.outcome.ReadBytes, p.outcome.AllBytes = reader.Progress()
 	return cmp.Or(context.Cause(ctx), readErr, p.diskError(reader))
 }
 
