@@ -19,7 +19,7 @@ commands() {
 	help=$("$@" --help)
 	help=${help//Slice  /  } # a list takes a single value too
 	echo "command ${*:2}"
-	sed -nE "s/^ +(-[a-zA-Z], )?(--[a-z0-9-]+)( [^ ]+)?  .*/flag ${*:2} \2\3\nflag ${*:2} \1\2/p" <<<"$help"
+	sed -nE "s/^ +(-[a-zA-Z], )?(--[a-z0-9-]+)( [^ ]+)?  .*/flag ${*:2} \2\3\nflag ${*:2} \2\nflag ${*:2} \1\2/p" <<<"$help"
 	for sub in $(sed -n '/^Available Commands:/,/^$/s/^  \([a-z-]*\) .*/\1/p' <<<"$help"); do
 		commands "$@" "$sub"
 	done
