@@ -65,6 +65,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 			return action(c, args)
 		}
 	}
+	addBuiltins(root)
 	command, err := root.ExecuteContextC(ctx)
 	if err != nil && !begun {
 		err = usagef("%v\nSee '%s --help'.", err, command.CommandPath())

@@ -33,6 +33,23 @@ func explainArguments(c *cobra.Command) {
 	}
 }
 
+// addBuiltins adds cobra's help and completion. Left alone, they answer a word that they do not know with exit code 0.
+func addBuiltins(root *cobra.Command) {
+	root.InitDefaultHelpCmd()
+	root.InitDefaultCompletionCmd()
+	for _, c := range root.Commands() {
+		switch c.Name() {
+		case "help":
+			c.Args = func(_ *cobra.Command, args []string) error {
+				_, _, err := root.Find(args)
+				return err
+			}
+		case "completion":
+			c.RunE = func(c *cobra.Command, _ []string) error { return c.Help() } // only then are its arguments checked
+		}
+	}
+}
+
 // duration is a flag that reads a length of time as a config does.
 type duration struct{ value *time.Duration }
 
