@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -280,6 +281,37 @@ func TestLiveDumpsWhatTheRingHoldsAndSurvivesARecordingThatFails(t *testing.T) {
 			t.Errorf("a second dump to one folder: %v", err)
 		}
 	}
+}
+
+func TestADumpWaitsForAStationThatIsALittleBehind(t *testing.T) {
+	const packets, behind = 2000, 300
+	o := liveOptions(3, 1)
+	o.Latency = 10 * time.Second
+	r := startLive(t, o)
+	r.play(packets, func(source int, turn int64) []int64 {
+		if source == 2 && turn >= packets-behind {
+			return nil
+		}
+		return []int64{base + 16*turn}
+	})
+	for end := o.Observation.Rate.Time(base + 16*packets); r.live.Stats().DataTime.Before(end); {
+		time.Sleep(time.Millisecond)
+	}
+	var catchingUp sync.WaitGroup
+	catchingUp.Go(func() {
+		time.Sleep(50 * time.Millisecond)
+		for turn := int64(packets - behind); turn < packets; turn++ {
+			r.send(2, stamped(2, base+16*turn))
+		}
+	})
+	d, err := r.live.Dump(t.TempDir(), 500*packetTime)
+	catchingUp.Wait()
+	r.finish()
+	if err != nil || d.Length != 500*packetTime {
+		t.Fatalf("%+v, %v", d, err)
+	}
+	auditReplay(t, o.Options, func(station, lane int) string { return d.Files[station][lane] }).
+		wantLost(flagging.Missing, 0, 0, 0)
 }
 
 func TestLiveRefusesOnePortForTwoSources(t *testing.T) {

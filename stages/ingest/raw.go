@@ -179,6 +179,7 @@ func (l *Live) latest(samples int64) (held []holding, over span) {
 	l.mutex.Lock()
 	wanted := span{l.published.newest - samples, l.published.newest}
 	l.mutex.Unlock()
+	l.awaitSources(wanted.to)
 	held = make([]holding, len(l.receivers))
 	for i, r := range l.receivers {
 		r.locked(func() {
@@ -190,4 +191,24 @@ func (l *Live) latest(samples int64) (held []holding, over span) {
 		}
 	}
 	return held, over
+}
+
+// awaitSources lets the sources that are sending reach an index, for as long as a block would wait. Otherwise packets
+// that are still on their way, or in a socket's queue, would be missing from a dump.
+func (l *Live) awaitSources(index int64) {
+	limit := l.now() + l.options.patience()
+	for _, r := range l.receivers {
+		for r.sendingBefore(index, l.options.latency()) && l.now() < limit {
+			time.Sleep(time.Millisecond)
+		}
+	}
+}
+
+// sendingBefore reports whether a source has yet to reach an index, and has not been silent for so long.
+func (r *receiver) sendingBefore(index int64, silence time.Duration) (behind bool) {
+	r.locked(func() {
+		k := r.main
+		behind = !k.seen.empty() && k.seen.to < index && time.Duration(r.drained.Load())-k.until < silence
+	})
+	return behind
 }
