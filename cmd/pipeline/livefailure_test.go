@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net/http"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"testing"
@@ -175,7 +176,24 @@ func TestASignalDrainsAndClosesEveryFile(t *testing.T) {
 }
 
 func TestASecondSignalEndsARunThatCannotDrain(t *testing.T) {
-	r := newLiveRun(t, 2).start("--set", "block_deadline=5m").feed(steady)
+	wantASecondSignalToEnd(t, newLiveRun(t, 2))
+}
+
+func TestASecondSignalEndsARunThatWasStartedWithItIgnored(t *testing.T) {
+	bash, err := exec.LookPath("bash")
+	if err != nil {
+		t.Skip("needs bash")
+	}
+	r := newLiveRun(t, 2)
+	r.wrap = func(c *exec.Cmd) {
+		c.Args = append([]string{bash, "-c", `trap "" INT; exec -a "$0" "$@"`, c.Args[0], c.Path}, c.Args[1:]...)
+		c.Path = bash
+	}
+	wantASecondSignalToEnd(t, r)
+}
+
+func wantASecondSignalToEnd(t *testing.T, r *liveRun) {
+	r.start("--set", "block_deadline=5m").feed(steady)
 	r.awaitLedger(1)
 	r.freeze()
 	r.await("blocks wait", func(s monitor.Status) bool { return s.RingHeld > 8 })
@@ -183,7 +201,10 @@ func TestASecondSignalEndsARunThatCannotDrain(t *testing.T) {
 	if !r.pause(t.Context(), 300*time.Millisecond) {
 		t.Fatal("the first signal did not wait for the blocks")
 	}
-	for r.cmd.Process.Signal(unix.SIGINT) == nil && r.pause(t.Context(), 100*time.Millisecond) {
+	for began := time.Now(); r.cmd.Process.Signal(unix.SIGINT) == nil && r.pause(t.Context(), 100*time.Millisecond); {
+		if time.Since(began) > time.Minute {
+			t.Fatal("further signals do not end the run")
+		}
 	}
 	if all := r.end(-1); all.Complete || all.Stations[0].Good == 0 {
 		t.Errorf("got %+v", all)

@@ -57,6 +57,7 @@ type liveRun struct {
 	sources []netip.AddrPort
 	http    netip.AddrPort
 	ended   chan struct{}
+	wrap    func(*exec.Cmd) // or nil: changes the command before it starts
 }
 
 // newLiveRun picks addresses, and writes the small observation's config.
@@ -97,6 +98,9 @@ func (r *liveRun) start(args ...string) *liveRun {
 		"--set", "http.listen=" + r.http.String(), "--set", "input.latency=3s", "--set", "input.buffer=20s"},
 		args...)...)
 	r.cmd.Args[0], r.cmd.Stdout, r.cmd.Stderr = r.out, console, console // workers inherit the name
+	if r.wrap != nil {
+		r.wrap(r.cmd)
+	}
 	if err := r.cmd.Start(); err != nil {
 		r.t.Fatal(err)
 	}

@@ -29,9 +29,25 @@ func main() {
 	if worker.Invoked() {
 		os.Exit(exitCode(worker.Serve(backends.Opener(cuda.Open)), os.Stderr))
 	}
+	os.Exit(run(untilSignal(), os.Args[1:], os.Stdout, os.Stderr))
+}
+
+// untilSignal returns a context that the first SIGINT or SIGTERM cancels. A second one kills the process.
+func untilSignal() context.Context {
+	ignored := signal.Ignored(syscall.SIGINT) // as in whatever a script starts with &
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
-	context.AfterFunc(ctx, stop) // a second signal stops at once
-	os.Exit(run(ctx, os.Args[1:], os.Stdout, os.Stderr))
+	context.AfterFunc(ctx, func() {
+		if !ignored {
+			stop()
+			return
+		}
+		second := make(chan os.Signal, 1) // stop alone would have SIGINT ignored again
+		signal.Notify(second, syscall.SIGINT)
+		stop()
+		<-second
+		_ = syscall.Kill(os.Getpid(), syscall.SIGTERM)
+	})
+	return ctx
 }
 
 func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
