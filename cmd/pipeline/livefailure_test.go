@@ -15,6 +15,7 @@ import (
 	"github.com/skyledger/skyledger/flagging"
 	"github.com/skyledger/skyledger/flagging/report"
 	"github.com/skyledger/skyledger/internal/format/arrowvis"
+	"github.com/skyledger/skyledger/internal/format/lofar"
 	"github.com/skyledger/skyledger/internal/monitor"
 )
 
@@ -56,7 +57,9 @@ func TestASlowBackendCostsOverrunAndThenRecovers(t *testing.T) {
 	last := r.await("more has come", func(s monitor.Status) bool { return s.DataTime.After(later) })
 	thaw()
 	r.await("it records overrun", func(s monitor.Status) bool { return s.Stations[0].Flagged[flagging.Overrun] > 0 })
-	r.awaitBlocks(20)
+	// The backlog has good samples too, so this asks for more than had been sent before the thaw.
+	enough := lofar.Rate(200).Count(last.DataTime.Sub(packetStart(0)))
+	r.await("good data follows", func(s monitor.Status) bool { return s.Stations[0].Good > enough })
 	all := r.stop()
 	wantNoLoss(t, all, flagging.Overrun)
 	recovered := slices.ContainsFunc(visibilityRows(t, r.out), func(row arrowvis.Row) bool {
