@@ -19,16 +19,29 @@ type correlator struct {
 	plan    *kernels.Plan
 	shape   tileShape
 	threads int
-	strips  []float32 // [thread][pair of a strip]: products on their way to baselines of one polarisation
+	panels  *panelCorrelator // adds tiles in place of addTile, or is nil
+	strips  []float32        // [thread][pair of a strip]: products on their way to baselines of one polarisation
 
 	// folded has the float64 sums of as many subbands as a batch can touch, each laid out as its visibilities.
 	// It is empty if the plan's blocks are too short to fold.
 	folded []float64
 }
 
+// correlatorInputs is the multiple of inputs that the correlator's tiles must hold.
+func correlatorInputs(path path, plan *kernels.Plan) int {
+	if panelPathFor(path, plan) != nil {
+		return 2 * panelStations
+	}
+	return 2
+}
+
 func newCorrelator(path path, plan *kernels.Plan, shape tileShape, batchTiles, threads int, h *heap) *correlator {
 	c := &correlator{path: path, plan: plan, shape: shape, threads: threads}
-	c.strips = allocate[float32](h, threads*stripPairs*len(products{}))
+	if panels := panelPathFor(path, plan); panels != nil {
+		c.panels = newPanelCorrelator(panels, shape, threads, h)
+	} else {
+		c.strips = allocate[float32](h, threads*stripPairs*len(products{}))
+	}
 	if plan.Correlator.MaxSpectra > foldTiles*shape.spectra {
 		subbands := min(plan.MaxSubbands(), 1+ceilDiv(batchTiles-1, foldTiles))
 		c.folded = allocate[float64](h, subbands*plan.VisibilityFloats())
@@ -41,8 +54,12 @@ type region struct{ firstPair, endPair, firstChannel, endChannel int }
 
 // add adds a batch of tiles. Batches must come in the order of subband and time.
 func (c *correlator) add(block *kernels.Block, batch []tile) {
-	pairs, size := c.shape.inputs/2, c.plan.VisibilityFloats()
-	strips, groups := ceilDiv(pairs, stripPairs), ceilDiv(c.shape.channels, groupChannels)
+	pairs, size := ceilDiv(c.plan.Stations*c.plan.Format.Pols, 2), c.plan.VisibilityFloats()
+	width, addTile := stripPairs, c.addTile
+	if c.panels != nil {
+		width, addTile = panelStrip, c.panels.addTile
+	}
+	strips, groups := ceilDiv(pairs, width), ceilDiv(c.shape.channels, groupChannels)
 	subbands := batch[len(batch)-1].subband - batch[0].subband + 1
 	perSubband := ceilDiv(block.Correlate.Count, c.shape.spectra)
 	done := batch[0].offset / c.shape.spectra // tiles of the first subband that earlier batches held
@@ -51,14 +68,14 @@ func (c *correlator) add(block *kernels.Block, batch []tile) {
 		index, group := task/strips/groups, task/strips%groups
 		strip := strips - 1 - task%strips // the longest first
 		r := region{
-			strip * stripPairs, min((strip+1)*stripPairs, pairs),
+			strip * width, min((strip+1)*width, pairs),
 			group * groupChannels, min((group+1)*groupChannels, c.shape.channels),
 		}
 		subband := batch[0].subband + index
 		sums := block.Visibilities[subband*size:][:size]
 		for i := max(0, index*perSubband-done); i < len(batch) && batch[i].subband == subband; i++ {
 			number := batch[i].offset / c.shape.spectra
-			c.addTile(thread, sums, &batch[i], r, number%foldTiles == 0)
+			addTile(thread, sums, &batch[i], r, number%foldTiles == 0)
 			if last := number == perSubband-1; perSubband > foldTiles && (last || (number+1)%foldTiles == 0) {
 				c.fold(c.folded[subband*size%len(c.folded):][:size], sums, r, number < foldTiles)
 			}

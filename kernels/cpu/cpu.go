@@ -92,7 +92,7 @@ type backend struct {
 func open(path path, plan *kernels.Plan, threads int, h *heap) *backend {
 	b := &backend{path: path, plan: plan, threads: threads}
 	if plan.Correlates() {
-		bank := newFilterBank(path, plan, plan.Correlator, upTo(plan.Stations), 2, b.threads, h)
+		bank := newFilterBank(path, plan, plan.Correlator, upTo(plan.Stations), correlatorInputs(path, plan), b.threads, h)
 		b.correlatorBank, b.correlator = bank, newCorrelator(path, plan, bank.shape, bank.batchTiles(), b.threads, h)
 		b.correlatorFlagger = newFlagger(bank, h)
 	}

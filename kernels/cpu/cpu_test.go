@@ -105,6 +105,7 @@ func threadCountDoesNotChangeABit(t *testing.T, path path) {
 		{Stations: 5, Channels: 1, Spectra: 2 * foldTiles * maxTileSpectra, Subbands: []int{3}},
 		{Stations: 2, Channels: 16, Taps: 1, Spectra: foldTiles*maxTileSpectra + 1, Subbands: []int{2}},
 		{Stations: 2, Channels: 4096, Taps: 2, Spectra: 33},
+		{Stations: minPanelStations + 1, Channels: 2, Taps: 2, Spectra: 300, Subbands: []int{3}},
 		{Stations: 9, Channels: 64, Taps: 2, Spectra: 150, Subbands: []int{5}, Cells: 9, Pointings: 3, Interleaved: true,
 			Beamformer: randomblock.BeamShape{Channels: 32, Taps: 2, Samples: 3, Average: 100, Stations: 7,
 				Stokes: kernels.StokesIQUV, Beams: []kernels.Beams{everyKind(9), {}, {Coherent: 1}}}},
@@ -143,6 +144,7 @@ func longBlocksKeepTheirPrecision(t *testing.T, path path) {
 	for _, shape := range []randomblock.Shape{
 		{Stations: 2, Channels: 1, Bits: 16, Spectra: 500_000},
 		{Stations: 2, Channels: 4, Taps: 2, Bits: 16, Spectra: 50_000},
+		{Stations: minPanelStations, Channels: 1, Bits: 16, Spectra: (foldTiles + 2) * maxTileSpectra},
 	} {
 		plan := newPlan(t, shape)
 		block := randomblock.Block(plan, randomblock.Options{Signal: randomblock.Tone}, randomblock.Heap)
@@ -158,8 +160,9 @@ func TestAutocorrelationsAreExactlyHermitian(t *testing.T) {
 }
 
 func autocorrelationsAreExactlyHermitian(t *testing.T, path path) {
-	for pols := 1; pols <= 2; pols++ {
-		plan := newPlan(t, randomblock.Shape{Stations: 5, Channels: 8, Spectra: 300, Pols: pols})
+	for _, c := range [][2]int{{5, 1}, {5, 2}, {minPanelStations + 1, 2}} {
+		stations, pols := c[0], c[1]
+		plan := newPlan(t, randomblock.Shape{Stations: stations, Channels: 8, Spectra: 300, Pols: pols})
 		block := randomblock.Block(plan, randomblock.Options{}, randomblock.Heap)
 		process(t, open(path, plan, 2, &heap{}), block)
 		size := plan.VisibilityFloats() / plan.Baselines()
@@ -269,4 +272,39 @@ func TestEveryFormatAndWidthMatchesTheReference(t *testing.T) {
 			}
 		}
 	})
+}
+
+// matchesReference runs a flagged block on each path. Its results start as poison, which must all be overwritten.
+func matchesReference(t *testing.T, shape randomblock.Shape) {
+	t.Helper()
+	plan := newPlan(t, shape)
+	block := randomblock.Block(plan, randomblock.Options{Flagged: true, Calibrated: shape.Cells > 0}, randomblock.Heap)
+	for _, path := range paths() {
+		randomblock.Poison(block)
+		process(t, open(path, plan, 2, &heap{}), block)
+		if _, err := randomblock.Verify(plan, block, tolerance); err != nil {
+			t.Errorf("%s, %+v: %v", path.name(), shape, err)
+		}
+	}
+}
+
+func TestTheLastStripOfPanelsMayEndAnywhere(t *testing.T) {
+	for i := range panelStrip + 1 {
+		matchesReference(t, randomblock.Shape{
+			Stations: minPanelStations - 1 + i, Channels: []int{1, 16, 4}[i%3], Taps: 1, Spectra: []int{131, 5, 40}[i%3],
+		})
+	}
+}
+
+func TestTilesTooLargeToFilterInPlace(t *testing.T) {
+	for _, shape := range []randomblock.Shape{
+		{Stations: 7, Channels: 1024, Taps: 2, Spectra: 35},
+		{Stations: 7, Channels: 1024, Taps: 2, Spectra: 35, Cells: 2},
+		{Stations: 7, Channels: 2048, Taps: 2, Spectra: 19, Bits: 2, Real: true, Order: randomblock.Words},
+	} {
+		if newTileShape(newPlan(t, shape).Correlator, 2*shape.Stations).compact() {
+			t.Fatalf("%+v is filtered in place", shape)
+		}
+		matchesReference(t, shape)
+	}
 }

@@ -5,6 +5,9 @@ import (
 	"math/bits"
 )
 
+// passValues is how many complex values stay in the first-level cache from one pass to the next.
+const passValues = 2048
+
 // fft transforms many series at once, in place, by decimation in time. Each point is a row that holds that point
 // of every series, so a butterfly runs along whole rows with constant twiddles.
 type fft struct {
@@ -27,24 +30,29 @@ func (f fft) position(point int) int {
 	return int(bits.Reverse32(uint32(point)) >> (32 - bits.TrailingZeros(uint(f.points))))
 }
 
-// forward transforms n series, held as [point][re, im][n]. The result is in natural order.
-func (f fft) forward(data []float32, n int) {
+// forward transforms n series, whose points are the channels of data. The result is in natural order.
+func (f fft) forward(data series, n int) {
 	if f.points > 1 {
-		f.combine(data[:f.points*2*n], f.points, n)
+		f.combine(data, f.points, n)
 	}
 }
 
-// combine works depth first, so that each short transform stays in the nearest cache that holds it.
-func (f fft) combine(data []float32, points, n int) {
-	if points == 2 {
-		f.path.butterfly2(data[:4*n])
+// combine works depth first, so that each short transform stays in the nearest cache that holds it. Once it fits in
+// the first, one call takes a whole pass.
+func (f fft) combine(data series, points, n int) {
+	if quarter := points / 4; points*n > passValues && quarter > 1 {
+		for i := range 4 {
+			f.combine(data.from(i*quarter), quarter, n)
+		}
+		f.path.butterflies4(data, 1, quarter, n, f.twiddles, f.points/points)
 		return
 	}
-	quarter := points / 4
-	if quarter > 1 {
-		for i := range 4 {
-			f.combine(data[i*quarter*2*n:], quarter, n)
-		}
+	quarter := 1
+	if bits.TrailingZeros(uint(points))%2 == 1 {
+		f.path.butterflies2(data, points/2, n)
+		quarter = 2
 	}
-	f.path.butterflies4(data, quarter, n, f.twiddles, f.points/points)
+	for ; quarter < points; quarter *= 4 {
+		f.path.butterflies4(data, points/(4*quarter), quarter, n, f.twiddles, f.points/(4*quarter))
+	}
 }

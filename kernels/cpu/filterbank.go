@@ -26,7 +26,7 @@ type filterScratch struct {
 	wire    []byte    // one station's samples under a tile's windows, at their wire width
 	values  []float32 // or one input's, decoded from a Packing
 	samples []float32 // what the FIR has unpacked: up to a vector of values from each stride
-	spectra []float32 // [polarisation][channel][re, im][spectrum]
+	spectra []float32 // a run that is not made in its tile: [channel][polarisation][re, im][spectrum]
 	zeroed  []uint8   // which of the tile's spectra are invalid or padding
 	ramps   []ramp    // [spectrum]: what removes the station's delay
 	factors []rampRow // just one: the same, with one input's calibration
@@ -64,7 +64,7 @@ func newFilterBank(
 			wire:    allocate[byte](h, strides*f.wirePitch),
 			values:  allocate[float32](h, strides*valuePitch),
 			samples: allocate[float32](h, vector*strides),
-			spectra: allocate[float32](h, plan.Format.Pols*design.Channels*2*shape.spectra),
+			spectra: allocate[float32](h, design.Channels*(plan.Format.Pols*2*shape.spectra+vector)),
 			zeroed:  allocate[uint8](h, maxTileSpectra),
 			ramps:   allocate[ramp](h, shape.spectra),
 			factors: allocate[rampRow](h, 1),
@@ -145,17 +145,23 @@ func (f *filterBank) fillStation(s *filterScratch, t *tile, p *pass, station, pl
 // fillRun fills a station's spectra [from, to) of a tile, which share a shift.
 func (f *filterBank) fillRun(s *filterScratch, t *tile, p *pass, station, place int, shift int64, from, to int) {
 	format, n, first := f.plan.Format, to-from, f.design.WindowStart(p.First+int64(t.offset+from))-shift
-	if f.packed != nil {
-		f.filterPacked(s, p.block, station, t.subband, first, n)
-	} else {
-		f.filterSlot(s, p.block, station, t.subband, first, n)
-	}
-	plain := len(p.block.Delays) == 0 && p.block.Calibration == nil && len(f.design.Bandpass) == 0
 	// The spectra that pad the run are made from whatever the scratch holds. They may land only in the tile's own
 	// padding, which is zeroed afterwards.
 	padded, factors := roundUp(n, vector), &s.factors[0]
+	fits := n == padded || to == t.count && from%vector == 0
+	plain := len(p.block.Delays) == 0 && p.block.Calibration == nil && len(f.design.Bandpass) == 0
+	rows := series{t.from(0, place*format.Pols)[from:], t.spectra, t.channelFloats()}
+	work, inPlace := rows, fits && t.compact()
+	if !inPlace {
+		work = series{s.spectra, padded, format.Pols*2*padded + vector}
+	}
+	if f.packed != nil {
+		f.filterPacked(s, work, p.block, station, t.subband, first, n)
+	} else {
+		f.filterSlot(s, work, p.block, station, t.subband, first, n)
+	}
 	for pol := range format.Pols {
-		spectra := s.spectra[pol*t.channels*2*padded:]
+		dst, spectra := rows.input(pol), work.input(pol)
 		f.fft.forward(spectra, padded)
 		if format.Real {
 			f.untangle(spectra, padded)
@@ -166,32 +172,32 @@ func (f *filterBank) fillRun(s *filterScratch, t *tile, p *pass, station, place 
 				factors.set(i, r.times(calibration))
 			}
 		}
-		dst := series{t.from(0, place*format.Pols+pol)[from:], t.spectra, t.channelFloats()}
 		switch {
-		case n < padded && (to < t.count || from%vector != 0):
-			own := series{spectra, padded, 2 * padded}
+		case !fits:
 			if !plain {
-				f.path.rotate(own, spectra, f.scales, padded, factors)
+				f.path.rotate(spectra, spectra, f.scales, padded, factors)
 			}
-			dst.copyFrom(own, t.channels, n)
-		case plain:
-			f.path.spread(dst, spectra, t.channels, padded)
-		default:
+			dst.copyFrom(spectra, t.channels, n)
+		case !plain:
 			f.path.rotate(dst, spectra, f.scales, padded, factors)
+		case !inPlace:
+			f.path.spread(dst, spectra, t.channels, padded)
 		}
 	}
 }
 
 // filterSlot filters n spectra of a station's slot of LOFAR frames, from the window at a sample on.
-func (f *filterBank) filterSlot(s *filterScratch, b *kernels.Block, station, subband int, first int64, n int) {
+func (f *filterBank) filterSlot(
+	s *filterScratch, out series, b *kernels.Block, station, subband int, first int64, n int,
+) {
 	format, slot, strides := f.plan.Format, f.plan.Lanes[b.Lane].Slots[station][subband], n+f.design.Taps-1
 	together, size := 1, f.design.Stride()*sampleBytes(format)
 	if f.wirePitch == size {
 		together = strides
 	}
+	in := newSlotReader(f.path, b.Inputs[station], format, f.plan.FrameBytes(b.Lane), slot, first)
 	for i := 0; i < strides; i += together {
-		gather(s.wire[i*f.wirePitch:][:together*size], b.Inputs[station], format, f.plan.FrameBytes(b.Lane),
-			slot, first+int64(i*f.design.Stride()))
+		in.read(s.wire[i*f.wirePitch:][:together*size])
 	}
-	f.fir(s, roundUp(n, vector))
+	f.fir(s, out, roundUp(n, vector))
 }

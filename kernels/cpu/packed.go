@@ -21,11 +21,11 @@ type packedFront struct {
 	twiddles []complex64 // exp(-2πi c / 2N), up to c = N/2, if the samples are real
 }
 
-// valueFIR filters decoded values, [stride][pitch], into n spectra that are ready for the FFT: [position][re, im][n].
+// valueFIR filters decoded values, [stride][pitch], into n spectra that are ready for the FFT.
 // Its weights are [group of columns][tap][column of the group].
 type valueFIR struct {
 	group int
-	run   func(spectra []float32, s *filterScratch, weights []float32, n int)
+	run   func(spectra series, s *filterScratch, weights []float32, n int)
 }
 
 func newPackedFront(f *filterBank, h *heap) *packedFront {
@@ -58,7 +58,9 @@ func newPackedFront(f *filterBank, h *heap) *packedFront {
 }
 
 // filterPacked decodes and filters n spectra of each of a station's polarisations, from the window at a sample on.
-func (f *filterBank) filterPacked(s *filterScratch, b *kernels.Block, station, subband int, first int64, n int) {
+func (f *filterBank) filterPacked(
+	s *filterScratch, out series, b *kernels.Block, station, subband int, first int64, n int,
+) {
 	k, lane, pols := f.packed, &f.plan.Lanes[b.Lane], f.plan.Format.Pols
 	weights := k.weights[0]
 	if lane.IsInverted(station, subband) {
@@ -76,27 +78,27 @@ func (f *filterBank) filterPacked(s *filterScratch, b *kernels.Block, station, s
 		for i := 0; i < strides; i += together {
 			k.decoder.decode(s.values[i*k.pitch:][:together*columns], &in, first+int64(i*f.design.Stride()))
 		}
-		k.fir.run(s.spectra[pol*columns*padded:], s, weights, padded)
+		k.fir.run(out.input(pol), s, weights, padded)
 	}
 }
 
 // untangle turns the transforms of n series of real values, taken in pairs, into twice those of the series.
-func (f *filterBank) untangle(spectra []float32, n int) {
-	channels, edge := f.design.Channels, rowAt(spectra, 0, n, n)
+func (f *filterBank) untangle(spectra series, n int) {
+	channels, edge := f.design.Channels, spectra.row(0, n)
 	for i, im := range edge.im {
 		edge.re[i], edge.im[i] = 2*(edge.re[i]+im), 0
 	}
 	for c := 1; c <= channels/2; c++ {
-		f.path.untangle(spectra[c*2*n:], spectra[(channels-c)*2*n:], n, &f.packed.twiddles[c])
+		f.path.untangle(spectra.row(c, n), spectra.row(channels-c, n), &f.packed.twiddles[c])
 	}
 }
 
 func (portable) newValueFIR(f *filterBank, pitch int, _ *heap) valueFIR {
 	taps := f.design.Taps
-	return valueFIR{1, func(spectra []float32, s *filterScratch, weights []float32, n int) {
+	return valueFIR{1, func(spectra series, s *filterScratch, weights []float32, n int) {
 		samples := s.samples[:n+taps-1]
 		for column := range 2 * f.design.Channels {
-			out, values := spectra[(2*f.fft.position(column/2)+column%2)*n:][:n], s.values[column:]
+			out, values := spectra.from(f.fft.position(column / 2)).data[column%2*spectra.pitch:][:n], s.values[column:]
 			if taps == 1 {
 				for i, weight := 0, weights[column]; i < n; i++ {
 					out[i] = weight * values[i*pitch]
@@ -111,8 +113,9 @@ func (portable) newValueFIR(f *filterBank, pitch int, _ *heap) valueFIR {
 	}}
 }
 
-func (portable) untangle(low, high []float32, n int, twiddle *complex64) {
-	ar, ai, br, bi, wr, wi := low[:n], low[n:][:n], high[:n], high[n:][:n], real(*twiddle), imag(*twiddle)
+func (portable) untangle(low, high row, twiddle *complex64) {
+	n := len(low.re)
+	ar, ai, br, bi, wr, wi := low.re, low.im[:n], high.re[:n], high.im[:n], real(*twiddle), imag(*twiddle)
 	for i := range ar {
 		evenRe, evenIm, oddRe, oddIm := ar[i]+br[i], ai[i]-bi[i], ai[i]+bi[i], br[i]-ar[i]
 		re, im := oddRe*wr-oddIm*wi, oddRe*wi+oddIm*wr

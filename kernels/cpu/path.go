@@ -7,23 +7,25 @@ package cpu
 type path interface {
 	name() string
 
+	// slots joins some runs of any size, which lie a step apart in src.
+	slots(dst, src []byte, size, step, count int)
 	// newFIR returns the first half of a filter bank.
 	newFIR(f *filterBank, h *heap) fir
 	// newValueFIR is the same for decoded values, whose strides lie a pitch apart.
 	newValueFIR(f *filterBank, pitch int, h *heap) valueFIR
-	// butterfly2 replaces the halves of data with their sum and their difference.
-	butterfly2(data []float32)
-	// butterflies4 joins four transforms, [point][re, im][n], of the points 0, 2, 1 and 3 (mod 4) in that order.
+	// butterflies2 replaces each of some pairs of channels with their sum and their difference.
+	butterflies2(data series, pairs, n int)
+	// butterflies4 joins four transforms, of the points 0, 2, 1 and 3 (mod 4) in that order, in each of some groups.
 	// Point k takes the twiddles at multiples of k × turn.
-	butterflies4(data []float32, quarter, n int, twiddles []complex64, turn int)
+	butterflies4(data series, groups, quarter, n int, twiddles []complex64, turn int)
 	// untangle makes channels c and N - c of a real transform, doubled, from those points of the complex transform
-	// of its pairs. Each is [re, im][n], and they may be the same.
-	untangle(low, high []float32, n int, twiddle *complex64)
-	// spread copies n spectra of some channels, [channel][re, im][n].
-	spread(dst series, src []float32, channels, n int)
+	// of its pairs. They may be the same.
+	untangle(low, high row, twiddle *complex64)
+	// spread copies n spectra of some channels.
+	spread(dst, src series, channels, n int)
 	// rotate is spread, but it multiplies each channel by its scale, and each spectrum by its ramp, which moves on
 	// from one channel to the next. It can work in place.
-	rotate(dst series, src, scales []float32, n int, r *rampRow)
+	rotate(dst, src series, scales []float32, n int, r *rampRow)
 
 	// correlate adds conj(a) × b, over n spectra, for the pair that a starts with and every pair in b. A pair is
 	// [input][re, im][pitch].
@@ -38,9 +40,8 @@ type path interface {
 	moments(sums *[2]float64, r row)
 }
 
-// fir filters a station's samples in s.wire, and leaves n spectra in s.spectra, ready for the FFT:
-// [polarisation][position][re, im][n].
-type fir func(s *filterScratch, n int)
+// fir filters a station's samples in s.wire, and leaves n spectra of each of its inputs in out, ready for the FFT.
+type fir func(s *filterScratch, out series, n int)
 
 // series is one input's spectra in every channel. Each channel is [re, im][pitch], a step after the last.
 type series struct {
@@ -49,6 +50,12 @@ type series struct {
 }
 
 func (s series) row(channel, n int) row { return rowAt(s.data[channel*s.step:], 0, s.pitch, n) }
+
+// from is the same series from a later channel on.
+func (s series) from(channel int) series { return series{s.data[channel*s.step:], s.pitch, s.step} }
+
+// input is the series of a later input, where each channel holds several in turn.
+func (s series) input(i int) series { return series{s.data[2*i*s.pitch:], s.pitch, s.step} }
 
 // copyFrom takes the first n spectra of some channels.
 func (s series) copyFrom(from series, channels, n int) {

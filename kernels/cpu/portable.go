@@ -5,6 +5,12 @@ type portable struct{}
 
 func (portable) name() string { return "portable" }
 
+func (portable) slots(dst, src []byte, size, step, count int) {
+	for i := range count {
+		copy(dst[i*size:], src[i*step:][:size])
+	}
+}
+
 func (portable) newFIR(f *filterBank, h *heap) fir {
 	stride, taps, format := f.design.Stride(), f.design.Taps, f.plan.Format
 	unpack, size := newUnpacker(format.Bits), sampleBytes(format)
@@ -15,17 +21,17 @@ func (portable) newFIR(f *filterBank, h *heap) fir {
 	for j, c := range f.design.Coefficients() {
 		weights[j%stride*taps+j/stride] = c
 	}
-	return func(s *filterScratch, n int) {
+	return func(s *filterScratch, spectra series, n int) {
 		samples := rowAt(s.samples, 0, n+taps-1, n+taps-1)
 		for pol := range format.Pols {
 			wire := s.wire[pol*format.Bits/4:]
 			if stride == 1 {
-				unpack(rowAt(s.spectra, pol, n, n), wire, size)
+				unpack(spectra.input(pol).row(0, n), wire, size)
 				continue
 			}
 			for phase := range stride {
 				unpack(samples, wire[phase*size:], f.wirePitch)
-				out, own := rowAt(s.spectra, pol*stride+f.fft.position(phase), n, n), weights[phase*taps:][:taps]
+				out, own := spectra.input(pol).row(f.fft.position(phase), n), weights[phase*taps:][:taps]
 				convolve(out.re, samples.re, own)
 				convolve(out.im, samples.im, own)
 			}
@@ -51,24 +57,29 @@ func convolve(out, in, taps []float32) {
 	}
 }
 
-func (portable) butterfly2(data []float32) {
-	a := data[:len(data)/2]
-	b := data[len(a):][:len(a)]
-	for i, x := range a {
-		a[i], b[i] = x+b[i], x-b[i]
+func (portable) butterflies2(data series, pairs, n int) {
+	for pair := range pairs {
+		a, b := data.row(2*pair, n), data.row(2*pair+1, n)
+		ar, ai, br, bi := a.re, a.im[:len(a.re)], b.re[:len(a.re)], b.im[:len(a.re)]
+		for i := range ar {
+			ar[i], br[i] = ar[i]+br[i], ar[i]-br[i]
+			ai[i], bi[i] = ai[i]+bi[i], ai[i]-bi[i]
+		}
 	}
 }
 
-func (portable) butterflies4(data []float32, quarter, n int, twiddles []complex64, turn int) {
-	for k := range quarter {
-		a, b := rowAt(data, k, n, n), rowAt(data, k+quarter, n, n)
-		c, d := rowAt(data, k+2*quarter, n, n), rowAt(data, k+3*quarter, n, n)
-		if k > 0 {
-			twiddle(b, twiddles[2*k*turn])
-			twiddle(c, twiddles[k*turn])
-			twiddle(d, twiddles[3*k*turn])
+func (portable) butterflies4(data series, groups, quarter, n int, twiddles []complex64, turn int) {
+	for group := range groups {
+		for k := range quarter {
+			at := 4*quarter*group + k
+			a, b, c, d := data.row(at, n), data.row(at+quarter, n), data.row(at+2*quarter, n), data.row(at+3*quarter, n)
+			if k > 0 {
+				twiddle(b, twiddles[2*k*turn])
+				twiddle(c, twiddles[k*turn])
+				twiddle(d, twiddles[3*k*turn])
+			}
+			butterfly4(a, b, c, d)
 		}
-		butterfly4(a, b, c, d)
 	}
 }
 
@@ -95,13 +106,11 @@ func butterfly4(a, b, c, d row) {
 	}
 }
 
-func (portable) spread(dst series, src []float32, channels, n int) {
-	dst.copyFrom(series{src, n, 2 * n}, channels, n)
-}
+func (portable) spread(dst, src series, channels, n int) { dst.copyFrom(src, channels, n) }
 
-func (portable) rotate(dst series, src, scales []float32, n int, r *rampRow) {
+func (portable) rotate(dst, src series, scales []float32, n int, r *rampRow) {
 	for channel, scale := range scales {
-		rotateRow(dst.row(channel, n), rowAt(src, channel, n, n), r, scale)
+		rotateRow(dst.row(channel, n), src.row(channel, n), r, scale)
 	}
 }
 

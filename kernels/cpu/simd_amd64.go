@@ -3,6 +3,9 @@
 package cpu
 
 //go:noescape
+func slotsAVX2(out *byte, in *byte, size int, step int, count int)
+
+//go:noescape
 func unpack4AVX2(out *float32, wire *byte, step int, rows int)
 
 //go:noescape
@@ -12,19 +15,19 @@ func unpack8AVX2(out *float32, wire *byte, step int, rows int)
 func unpack16AVX2(out *float32, wire *byte, step int, rows int)
 
 //go:noescape
-func firAVX2(out *float32, rows *int32, in *float32, weights *float32, taps int, n int)
+func firAVX2(out *float32, pitch int, step int, places *[2]int32, in *float32, weights *float32, taps int, n int)
 
 //go:noescape
-func butterfly2AVX2(data *float32, n int)
+func butterflies2AVX2(data *float32, pitch int, step int, pairs int, n int)
 
 //go:noescape
-func butterflies4AVX2(data *float32, quarter int, n int, twiddles *complex64, turn int)
+func butterflies4AVX2(data *float32, pitch int, step int, groups int, quarter int, n int, twiddles *complex64, turn int)
 
 //go:noescape
-func spreadAVX2(out *float32, pitch int, step int, in *float32, channels int, n int)
+func spreadAVX2(out *float32, pitch int, step int, in *float32, inPitch int, inStep int, channels int, n int)
 
 //go:noescape
-func rotateAVX2(out *float32, pitch int, step int, in *float32, channels int, n int, scales *float32, ramps *float64, rampPitch int)
+func rotateAVX2(out *float32, pitch int, step int, in *float32, inPitch int, inStep int, channels int, n int, scales *float32, ramps *float64, rampPitch int)
 
 //go:noescape
 func correlateAVX2(out *float32, step int, growth int, a *float32, b *float32, pairs int, pitch int, n int)
@@ -39,10 +42,13 @@ func powerAVX2(sums *float64, re *float32, im *float32, n int)
 func columnAVX2(out *float32, in *float32, step int, rows int)
 
 //go:noescape
-func untangleAVX2(low *float32, high *float32, n int, twiddle *complex64)
+func untangleAVX2(lowRe *float32, lowIm *float32, highRe *float32, highIm *float32, n int, twiddle *complex64)
 
 //go:noescape
 func momentsAVX2(sums *float64, re *float32, im *float32, n int)
+
+//go:noescape
+func slotsAVX512(out *byte, in *byte, size int, step int, count int)
 
 //go:noescape
 func unpack4AVX512(out *float32, wire *byte, step int, rows int)
@@ -54,19 +60,19 @@ func unpack8AVX512(out *float32, wire *byte, step int, rows int)
 func unpack16AVX512(out *float32, wire *byte, step int, rows int)
 
 //go:noescape
-func firAVX512(out *float32, rows *int32, in *float32, weights *float32, taps int, n int)
+func firAVX512(out *float32, pitch int, step int, places *[2]int32, in *float32, weights *float32, taps int, n int)
 
 //go:noescape
-func butterfly2AVX512(data *float32, n int)
+func butterflies2AVX512(data *float32, pitch int, step int, pairs int, n int)
 
 //go:noescape
-func butterflies4AVX512(data *float32, quarter int, n int, twiddles *complex64, turn int)
+func butterflies4AVX512(data *float32, pitch int, step int, groups int, quarter int, n int, twiddles *complex64, turn int)
 
 //go:noescape
-func spreadAVX512(out *float32, pitch int, step int, in *float32, channels int, n int)
+func spreadAVX512(out *float32, pitch int, step int, in *float32, inPitch int, inStep int, channels int, n int)
 
 //go:noescape
-func rotateAVX512(out *float32, pitch int, step int, in *float32, channels int, n int, scales *float32, ramps *float64, rampPitch int)
+func rotateAVX512(out *float32, pitch int, step int, in *float32, inPitch int, inStep int, channels int, n int, scales *float32, ramps *float64, rampPitch int)
 
 //go:noescape
 func correlateAVX512(out *float32, step int, growth int, a *float32, b *float32, pairs int, pitch int, n int)
@@ -81,7 +87,16 @@ func powerAVX512(sums *float64, re *float32, im *float32, n int)
 func columnAVX512(out *float32, in *float32, step int, rows int)
 
 //go:noescape
-func untangleAVX512(low *float32, high *float32, n int, twiddle *complex64)
+func untangleAVX512(lowRe *float32, lowIm *float32, highRe *float32, highIm *float32, n int, twiddle *complex64)
 
 //go:noescape
 func momentsAVX512(sums *float64, re *float32, im *float32, n int)
+
+//go:noescape
+func panelAVX512(out *float32, in *float32, pitch int, n int)
+
+//go:noescape
+func outer1AVX512(out *float32, step int, growth int, wanted uint32, keep uint32, a *float32, aStep int, b *float32, bStep int, pitch int, n int, channels int)
+
+//go:noescape
+func outer2AVX512(out *float32, step int, growth int, wanted uint32, keep uint32, a *float32, aStep int, b *float32, bStep int, pitch int, n int, channels int)

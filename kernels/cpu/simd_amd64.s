@@ -2,6 +2,32 @@
 
 #include "textflag.h"
 
+// func slotsAVX2(out *byte, in *byte, size int, step int, count int)
+// Requires: AVX, MMX+
+TEXT ·slotsAVX2(SB), NOSPLIT, $0-40
+	MOVQ out+0(FP), AX
+	MOVQ in+8(FP), CX
+	MOVQ step+24(FP), DX
+	MOVQ count+32(FP), BX
+
+slot:
+	MOVQ CX, SI
+	MOVQ size+16(FP), DI
+
+piece:
+	PREFETCHT0 (SI)(DX*8)
+	VMOVUPS    (SI), Y0
+	VMOVUPS    Y0, (AX)
+	ADDQ       $0x00000020, SI
+	ADDQ       $0x00000020, AX
+	SUBQ       $0x20, DI
+	JG         piece
+	ADDQ       DX, CX
+	SUBQ       $0x01, BX
+	JG         slot
+	VZEROUPPER
+	RET
+
 // func unpack4AVX2(out *float32, wire *byte, step int, rows int)
 // Requires: AVX, AVX2
 TEXT ·unpack4AVX2(SB), NOSPLIT, $0-32
@@ -66,164 +92,315 @@ row:
 	VZEROUPPER
 	RET
 
-// func firAVX2(out *float32, rows *int32, in *float32, weights *float32, taps int, n int)
-// Requires: AVX, FMA3
-TEXT ·firAVX2(SB), NOSPLIT, $0-48
-	MOVQ out+0(FP), AX
-	MOVQ rows+8(FP), CX
-	MOVQ in+16(FP), DX
-	MOVQ n+40(FP), BX
-	SHLQ $0x02, BX
-	MOVQ n+40(FP), SI
+// func firAVX2(out *float32, pitch int, step int, places *[2]int32, in *float32, weights *float32, taps int, n int)
+// Requires: AVX, FMA3, MMX+
+TEXT ·firAVX2(SB), NOSPLIT, $64-64
+	MOVQ    out+0(FP), AX
+	MOVQ    pitch+8(FP), CX
+	SHLQ    $0x02, CX
+	MOVQ    step+16(FP), DX
+	SHLQ    $0x02, DX
+	MOVQ    places+24(FP), BX
+	MOVQ    in+32(FP), SI
+	MOVLQSX (BX), DI
+	MOVLQSX 4(BX), R8
+	IMULQ   DX, DI
+	IMULQ   CX, R8
+	ADDQ    DI, R8
+	MOVQ    R8, (SP)
+	MOVLQSX 8(BX), DI
+	MOVLQSX 12(BX), R8
+	IMULQ   DX, DI
+	IMULQ   CX, R8
+	ADDQ    DI, R8
+	MOVQ    R8, 8(SP)
+	MOVLQSX 16(BX), DI
+	MOVLQSX 20(BX), R8
+	IMULQ   DX, DI
+	IMULQ   CX, R8
+	ADDQ    DI, R8
+	MOVQ    R8, 16(SP)
+	MOVLQSX 24(BX), DI
+	MOVLQSX 28(BX), R8
+	IMULQ   DX, DI
+	IMULQ   CX, R8
+	ADDQ    DI, R8
+	MOVQ    R8, 24(SP)
+	MOVLQSX 32(BX), DI
+	MOVLQSX 36(BX), R8
+	IMULQ   DX, DI
+	IMULQ   CX, R8
+	ADDQ    DI, R8
+	MOVQ    R8, 32(SP)
+	MOVLQSX 40(BX), DI
+	MOVLQSX 44(BX), R8
+	IMULQ   DX, DI
+	IMULQ   CX, R8
+	ADDQ    DI, R8
+	MOVQ    R8, 40(SP)
+	MOVLQSX 48(BX), DI
+	MOVLQSX 52(BX), R8
+	IMULQ   DX, DI
+	IMULQ   CX, R8
+	ADDQ    DI, R8
+	MOVQ    R8, 48(SP)
+	MOVLQSX 56(BX), DI
+	MOVLQSX 60(BX), BX
+	IMULQ   DX, DI
+	IMULQ   CX, BX
+	ADDQ    DI, BX
+	MOVQ    BX, 56(SP)
+	MOVQ    n+56(FP), CX
 
 square:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
-	VXORPS X4, X4, X4
-	VXORPS X5, X5, X5
-	VXORPS X6, X6, X6
-	VXORPS X7, X7, X7
-	MOVQ   DX, DI
-	MOVQ   weights+24(FP), R8
-	MOVQ   taps+32(FP), R9
+	VXORPS     X0, X0, X0
+	VXORPS     X1, X1, X1
+	VXORPS     X2, X2, X2
+	VXORPS     X3, X3, X3
+	VXORPS     X4, X4, X4
+	VXORPS     X5, X5, X5
+	VXORPS     X6, X6, X6
+	VXORPS     X7, X7, X7
+	MOVQ       (SP), DX
+	PREFETCHT0 (AX)(DX*1)
+	MOVQ       8(SP), DX
+	PREFETCHT0 (AX)(DX*1)
+	MOVQ       16(SP), DX
+	PREFETCHT0 (AX)(DX*1)
+	MOVQ       24(SP), DX
+	PREFETCHT0 (AX)(DX*1)
+	MOVQ       32(SP), DX
+	PREFETCHT0 (AX)(DX*1)
+	MOVQ       40(SP), DX
+	PREFETCHT0 (AX)(DX*1)
+	MOVQ       48(SP), DX
+	PREFETCHT0 (AX)(DX*1)
+	MOVQ       56(SP), DX
+	PREFETCHT0 (AX)(DX*1)
+	MOVQ       SI, DX
+	MOVQ       weights+40(FP), BX
+	MOVQ       taps+48(FP), DI
+	SUBQ       $0x03, DI
+	JLE        done4
 
-tap:
-	VMOVUPS     (R8), Y8
-	VFMADD231PS (DI), Y8, Y0
-	VFMADD231PS 32(DI), Y8, Y1
-	VFMADD231PS 64(DI), Y8, Y2
-	VFMADD231PS 96(DI), Y8, Y3
-	VFMADD231PS 128(DI), Y8, Y4
-	VFMADD231PS 160(DI), Y8, Y5
-	VFMADD231PS 192(DI), Y8, Y6
-	VFMADD231PS 224(DI), Y8, Y7
-	ADDQ        $0x00000020, DI
-	ADDQ        $0x00000020, R8
-	SUBQ        $0x01, R9
-	JG          tap
-	VUNPCKLPS   Y1, Y0, Y8
-	VUNPCKHPS   Y1, Y0, Y9
-	VUNPCKLPS   Y3, Y2, Y10
-	VUNPCKHPS   Y3, Y2, Y11
-	VUNPCKLPS   Y5, Y4, Y12
-	VUNPCKHPS   Y5, Y4, Y13
-	VUNPCKLPS   Y7, Y6, Y14
-	VUNPCKHPS   Y7, Y6, Y15
-	VUNPCKLPD   Y10, Y8, Y0
-	VUNPCKHPD   Y10, Y8, Y1
-	VUNPCKLPD   Y11, Y9, Y2
-	VUNPCKHPD   Y11, Y9, Y3
-	VUNPCKLPD   Y14, Y12, Y4
-	VUNPCKHPD   Y14, Y12, Y5
-	VUNPCKLPD   Y15, Y13, Y6
-	VUNPCKHPD   Y15, Y13, Y7
-	VPERM2F128  $0x20, Y4, Y0, Y8
-	VPERM2F128  $0x31, Y4, Y0, Y12
-	VPERM2F128  $0x20, Y5, Y1, Y9
-	VPERM2F128  $0x31, Y5, Y1, Y13
-	VPERM2F128  $0x20, Y6, Y2, Y10
-	VPERM2F128  $0x31, Y6, Y2, Y14
-	VPERM2F128  $0x20, Y7, Y3, Y11
-	VPERM2F128  $0x31, Y7, Y3, Y15
-	MOVLQSX     (CX), DI
-	IMULQ       BX, DI
-	VMOVUPS     Y8, (AX)(DI*1)
-	MOVLQSX     4(CX), DI
-	IMULQ       BX, DI
-	VMOVUPS     Y9, (AX)(DI*1)
-	MOVLQSX     8(CX), DI
-	IMULQ       BX, DI
-	VMOVUPS     Y10, (AX)(DI*1)
-	MOVLQSX     12(CX), DI
-	IMULQ       BX, DI
-	VMOVUPS     Y11, (AX)(DI*1)
-	MOVLQSX     16(CX), DI
-	IMULQ       BX, DI
-	VMOVUPS     Y12, (AX)(DI*1)
-	MOVLQSX     20(CX), DI
-	IMULQ       BX, DI
-	VMOVUPS     Y13, (AX)(DI*1)
-	MOVLQSX     24(CX), DI
-	IMULQ       BX, DI
-	VMOVUPS     Y14, (AX)(DI*1)
-	MOVLQSX     28(CX), DI
-	IMULQ       BX, DI
-	VMOVUPS     Y15, (AX)(DI*1)
-	ADDQ        $0x00000020, AX
-	ADDQ        $0x00000100, DX
-	SUBQ        $0x08, SI
-	JG          square
+taps4:
+	VMOVUPS     (BX), Y8
+	VMOVUPS     32(BX), Y9
+	VMOVUPS     64(BX), Y10
+	VMOVUPS     96(BX), Y11
+	VMOVUPS     (DX), Y12
+	VFMADD231PS Y12, Y8, Y0
+	VMOVUPS     32(DX), Y12
+	VFMADD231PS Y12, Y8, Y1
+	VFMADD231PS Y12, Y9, Y0
+	VMOVUPS     64(DX), Y12
+	VFMADD231PS Y12, Y8, Y2
+	VFMADD231PS Y12, Y9, Y1
+	VFMADD231PS Y12, Y10, Y0
+	VMOVUPS     96(DX), Y12
+	VFMADD231PS Y12, Y8, Y3
+	VFMADD231PS Y12, Y9, Y2
+	VFMADD231PS Y12, Y10, Y1
+	VFMADD231PS Y12, Y11, Y0
+	VMOVUPS     128(DX), Y12
+	VFMADD231PS Y12, Y8, Y4
+	VFMADD231PS Y12, Y9, Y3
+	VFMADD231PS Y12, Y10, Y2
+	VFMADD231PS Y12, Y11, Y1
+	VMOVUPS     160(DX), Y12
+	VFMADD231PS Y12, Y8, Y5
+	VFMADD231PS Y12, Y9, Y4
+	VFMADD231PS Y12, Y10, Y3
+	VFMADD231PS Y12, Y11, Y2
+	VMOVUPS     192(DX), Y12
+	VFMADD231PS Y12, Y8, Y6
+	VFMADD231PS Y12, Y9, Y5
+	VFMADD231PS Y12, Y10, Y4
+	VFMADD231PS Y12, Y11, Y3
+	VMOVUPS     224(DX), Y12
+	VFMADD231PS Y12, Y8, Y7
+	VFMADD231PS Y12, Y9, Y6
+	VFMADD231PS Y12, Y10, Y5
+	VFMADD231PS Y12, Y11, Y4
+	VMOVUPS     256(DX), Y12
+	VFMADD231PS Y12, Y9, Y7
+	VFMADD231PS Y12, Y10, Y6
+	VFMADD231PS Y12, Y11, Y5
+	VMOVUPS     288(DX), Y12
+	VFMADD231PS Y12, Y10, Y7
+	VFMADD231PS Y12, Y11, Y6
+	VMOVUPS     320(DX), Y12
+	VFMADD231PS Y12, Y11, Y7
+	ADDQ        $0x00000080, DX
+	ADDQ        $0x00000080, BX
+	SUBQ        $0x04, DI
+	JG          taps4
+
+done4:
+	ADDQ $0x03, DI
+	SUBQ $0x00, DI
+	JLE  done1
+
+taps1:
+	VMOVUPS     (BX), Y8
+	VMOVUPS     (DX), Y9
+	VFMADD231PS Y9, Y8, Y0
+	VMOVUPS     32(DX), Y9
+	VFMADD231PS Y9, Y8, Y1
+	VMOVUPS     64(DX), Y9
+	VFMADD231PS Y9, Y8, Y2
+	VMOVUPS     96(DX), Y9
+	VFMADD231PS Y9, Y8, Y3
+	VMOVUPS     128(DX), Y9
+	VFMADD231PS Y9, Y8, Y4
+	VMOVUPS     160(DX), Y9
+	VFMADD231PS Y9, Y8, Y5
+	VMOVUPS     192(DX), Y9
+	VFMADD231PS Y9, Y8, Y6
+	VMOVUPS     224(DX), Y9
+	VFMADD231PS Y9, Y8, Y7
+	ADDQ        $0x00000020, DX
+	ADDQ        $0x00000020, BX
+	SUBQ        $0x01, DI
+	JG          taps1
+
+done1:
+	ADDQ       $0x00, DI
+	VUNPCKLPS  Y1, Y0, Y8
+	VUNPCKHPS  Y1, Y0, Y9
+	VUNPCKLPS  Y3, Y2, Y10
+	VUNPCKHPS  Y3, Y2, Y11
+	VUNPCKLPS  Y5, Y4, Y12
+	VUNPCKHPS  Y5, Y4, Y13
+	VUNPCKLPS  Y7, Y6, Y14
+	VUNPCKHPS  Y7, Y6, Y15
+	VUNPCKLPD  Y10, Y8, Y0
+	VUNPCKHPD  Y10, Y8, Y1
+	VUNPCKLPD  Y11, Y9, Y2
+	VUNPCKHPD  Y11, Y9, Y3
+	VUNPCKLPD  Y14, Y12, Y4
+	VUNPCKHPD  Y14, Y12, Y5
+	VUNPCKLPD  Y15, Y13, Y6
+	VUNPCKHPD  Y15, Y13, Y7
+	VPERM2F128 $0x20, Y4, Y0, Y8
+	VPERM2F128 $0x31, Y4, Y0, Y12
+	VPERM2F128 $0x20, Y5, Y1, Y9
+	VPERM2F128 $0x31, Y5, Y1, Y13
+	VPERM2F128 $0x20, Y6, Y2, Y10
+	VPERM2F128 $0x31, Y6, Y2, Y14
+	VPERM2F128 $0x20, Y7, Y3, Y11
+	VPERM2F128 $0x31, Y7, Y3, Y15
+	MOVQ       (SP), DX
+	VMOVUPS    Y8, (AX)(DX*1)
+	MOVQ       8(SP), DX
+	VMOVUPS    Y9, (AX)(DX*1)
+	MOVQ       16(SP), DX
+	VMOVUPS    Y10, (AX)(DX*1)
+	MOVQ       24(SP), DX
+	VMOVUPS    Y11, (AX)(DX*1)
+	MOVQ       32(SP), DX
+	VMOVUPS    Y12, (AX)(DX*1)
+	MOVQ       40(SP), DX
+	VMOVUPS    Y13, (AX)(DX*1)
+	MOVQ       48(SP), DX
+	VMOVUPS    Y14, (AX)(DX*1)
+	MOVQ       56(SP), DX
+	VMOVUPS    Y15, (AX)(DX*1)
+	ADDQ       $0x00000020, AX
+	ADDQ       $0x00000100, SI
+	SUBQ       $0x08, CX
+	JG         square
 	VZEROUPPER
 	RET
 
-// func butterfly2AVX2(data *float32, n int)
+// func butterflies2AVX2(data *float32, pitch int, step int, pairs int, n int)
 // Requires: AVX
-TEXT ·butterfly2AVX2(SB), NOSPLIT, $0-16
+TEXT ·butterflies2AVX2(SB), NOSPLIT, $0-40
 	MOVQ data+0(FP), AX
-	MOVQ n+8(FP), CX
+	MOVQ pitch+8(FP), CX
 	SHLQ $0x02, CX
-	MOVQ n+8(FP), DX
+	MOVQ step+16(FP), DX
+	SHLQ $0x02, DX
+	MOVQ pairs+24(FP), BX
+
+pair:
+	MOVQ AX, SI
+	MOVQ AX, DI
+	ADDQ CX, DI
+	MOVQ n+32(FP), R8
 
 vector:
-	VMOVUPS (AX), Y0
-	VMOVUPS (AX)(CX*1), Y1
+	VMOVUPS (SI), Y0
+	VMOVUPS (SI)(DX*1), Y1
 	VADDPS  Y1, Y0, Y2
-	VMOVUPS Y2, (AX)
+	VMOVUPS Y2, (SI)
 	VSUBPS  Y1, Y0, Y2
-	VMOVUPS Y2, (AX)(CX*1)
-	ADDQ    $0x00000020, AX
-	SUBQ    $0x08, DX
+	VMOVUPS Y2, (SI)(DX*1)
+	VMOVUPS (DI), Y0
+	VMOVUPS (DI)(DX*1), Y1
+	VADDPS  Y1, Y0, Y2
+	VMOVUPS Y2, (DI)
+	VSUBPS  Y1, Y0, Y2
+	VMOVUPS Y2, (DI)(DX*1)
+	ADDQ    $0x00000020, SI
+	ADDQ    $0x00000020, DI
+	SUBQ    $0x08, R8
 	JG      vector
+	LEAQ    (AX)(DX*2), AX
+	SUBQ    $0x01, BX
+	JG      pair
 	VZEROUPPER
 	RET
 
-// func butterflies4AVX2(data *float32, quarter int, n int, twiddles *complex64, turn int)
+// func butterflies4AVX2(data *float32, pitch int, step int, groups int, quarter int, n int, twiddles *complex64, turn int)
 // Requires: AVX, FMA3
-TEXT ·butterflies4AVX2(SB), NOSPLIT, $0-40
+TEXT ·butterflies4AVX2(SB), NOSPLIT, $0-64
 	MOVQ  data+0(FP), AX
-	MOVQ  n+16(FP), CX
+	MOVQ  step+16(FP), CX
 	SHLQ  $0x02, CX
-	MOVQ  twiddles+24(FP), DX
-	MOVQ  turn+32(FP), BX
-	MOVQ  quarter+8(FP), SI
-	IMULQ CX, SI
-	ADDQ  SI, SI
-	LEAQ  (SI)(SI*2), R8
-	SHLQ  $0x03, BX
-	XORQ  DI, DI
-	MOVQ  quarter+8(FP), R9
+	MOVQ  turn+56(FP), DX
+	MOVQ  quarter+32(FP), BX
+	IMULQ CX, BX
+	LEAQ  (BX)(BX*2), SI
+	SHLQ  $0x03, DX
+	MOVQ  groups+24(FP), R8
+
+group:
+	XORQ DI, DI
+	MOVQ quarter+32(FP), R9
 
 point:
-	LEAQ         (DI)(DI*2), R10
-	VBROADCASTSS (DX)(DI*2), Y10
-	VBROADCASTSS 4(DX)(DI*2), Y11
-	VBROADCASTSS (DX)(DI*1), Y12
-	VBROADCASTSS 4(DX)(DI*1), Y13
-	VBROADCASTSS (DX)(R10*1), Y14
-	VBROADCASTSS 4(DX)(R10*1), Y15
+	MOVQ         twiddles+48(FP), R10
+	LEAQ         (DI)(DI*2), R11
+	VBROADCASTSS (R10)(DI*2), Y10
+	VBROADCASTSS 4(R10)(DI*2), Y11
+	VBROADCASTSS (R10)(DI*1), Y12
+	VBROADCASTSS 4(R10)(DI*1), Y13
+	VBROADCASTSS (R10)(R11*1), Y14
+	VBROADCASTSS 4(R10)(R11*1), Y15
 	MOVQ         AX, R10
-	ADDQ         CX, R10
-	MOVQ         n+16(FP), R11
+	MOVQ         pitch+8(FP), R11
+	SHLQ         $0x02, R11
+	ADDQ         R10, R11
+	MOVQ         n+40(FP), R12
 
 vector:
-	VMOVUPS      (AX), Y0
-	VMOVUPS      (R10), Y4
-	VMOVUPS      (AX)(SI*1), Y8
-	VMOVUPS      (R10)(SI*1), Y9
+	VMOVUPS      (R10), Y0
+	VMOVUPS      (R11), Y4
+	VMOVUPS      (R10)(BX*1), Y8
+	VMOVUPS      (R11)(BX*1), Y9
 	VMULPS       Y8, Y10, Y1
 	VMULPS       Y8, Y11, Y5
 	VFNMADD231PS Y9, Y11, Y1
 	VFMADD231PS  Y9, Y10, Y5
-	VMOVUPS      (AX)(SI*2), Y8
-	VMOVUPS      (R10)(SI*2), Y9
+	VMOVUPS      (R10)(BX*2), Y8
+	VMOVUPS      (R11)(BX*2), Y9
 	VMULPS       Y8, Y12, Y2
 	VMULPS       Y8, Y13, Y6
 	VFNMADD231PS Y9, Y13, Y2
 	VFMADD231PS  Y9, Y12, Y6
-	VMOVUPS      (AX)(R8*1), Y8
-	VMOVUPS      (R10)(R8*1), Y9
+	VMOVUPS      (R10)(SI*1), Y8
+	VMOVUPS      (R11)(SI*1), Y9
 	VMULPS       Y8, Y14, Y3
 	VMULPS       Y8, Y15, Y7
 	VFNMADD231PS Y9, Y15, Y3
@@ -237,74 +414,80 @@ vector:
 	VADDPS       Y7, Y6, Y2
 	VSUBPS       Y7, Y6, Y7
 	VADDPS       Y4, Y8, Y6
-	VMOVUPS      Y6, (AX)
-	VSUBPS       Y4, Y8, Y6
-	VMOVUPS      Y6, (AX)(SI*2)
-	VADDPS       Y2, Y0, Y6
 	VMOVUPS      Y6, (R10)
+	VSUBPS       Y4, Y8, Y6
+	VMOVUPS      Y6, (R10)(BX*2)
+	VADDPS       Y2, Y0, Y6
+	VMOVUPS      Y6, (R11)
 	VSUBPS       Y2, Y0, Y6
-	VMOVUPS      Y6, (R10)(SI*2)
+	VMOVUPS      Y6, (R11)(BX*2)
 	VADDPS       Y7, Y1, Y6
-	VMOVUPS      Y6, (AX)(SI*1)
+	VMOVUPS      Y6, (R10)(BX*1)
 	VSUBPS       Y7, Y1, Y6
-	VMOVUPS      Y6, (AX)(R8*1)
-	VADDPS       Y3, Y5, Y6
-	VMOVUPS      Y6, (R10)(R8*1)
-	VSUBPS       Y3, Y5, Y6
 	VMOVUPS      Y6, (R10)(SI*1)
-	ADDQ         $0x00000020, AX
+	VADDPS       Y3, Y5, Y6
+	VMOVUPS      Y6, (R11)(SI*1)
+	VSUBPS       Y3, Y5, Y6
+	VMOVUPS      Y6, (R11)(BX*1)
 	ADDQ         $0x00000020, R10
-	SUBQ         $0x08, R11
+	ADDQ         $0x00000020, R11
+	SUBQ         $0x08, R12
 	JG           vector
-	MOVQ         R10, AX
-	ADDQ         BX, DI
+	ADDQ         CX, AX
+	ADDQ         DX, DI
 	SUBQ         $0x01, R9
 	JG           point
+	ADDQ         SI, AX
+	SUBQ         $0x01, R8
+	JG           group
 	VZEROUPPER
 	RET
 
-// func spreadAVX2(out *float32, pitch int, step int, in *float32, channels int, n int)
+// func spreadAVX2(out *float32, pitch int, step int, in *float32, inPitch int, inStep int, channels int, n int)
 // Requires: AVX, MMX+
-TEXT ·spreadAVX2(SB), NOSPLIT, $0-48
+TEXT ·spreadAVX2(SB), NOSPLIT, $0-64
 	MOVQ out+0(FP), AX
 	MOVQ pitch+8(FP), CX
 	SHLQ $0x02, CX
 	MOVQ step+16(FP), DX
 	SHLQ $0x02, DX
 	MOVQ in+24(FP), BX
-	MOVQ n+40(FP), SI
+	MOVQ inPitch+32(FP), SI
 	SHLQ $0x02, SI
-	MOVQ channels+32(FP), DI
+	MOVQ channels+48(FP), DI
 
 channel:
 	MOVQ AX, R8
-	LEAQ (AX)(DX*2), R9
-	MOVQ n+40(FP), R10
+	MOVQ BX, R9
+	LEAQ (AX)(DX*2), R10
+	MOVQ n+56(FP), R11
 
 vector:
-	PREFETCHT0 (R9)
-	PREFETCHT0 (R9)(CX*1)
-	VMOVUPS    (BX), Y0
+	PREFETCHT0 (R10)
+	PREFETCHT0 (R10)(CX*1)
+	VMOVUPS    (R9), Y0
 	VMOVUPS    Y0, (R8)
-	VMOVUPS    (BX)(SI*1), Y1
+	VMOVUPS    (R9)(SI*1), Y1
 	VMOVUPS    Y1, (R8)(CX*1)
 	ADDQ       $0x00000020, R8
-	ADDQ       $0x00000020, BX
 	ADDQ       $0x00000020, R9
-	SUBQ       $0x08, R10
+	ADDQ       $0x00000020, R10
+	SUBQ       $0x08, R11
 	JG         vector
-	ADDQ       SI, BX
+	MOVQ       inStep+40(FP), R8
+	SHLQ       $0x02, R8
+	ADDQ       R8, BX
 	ADDQ       DX, AX
 	SUBQ       $0x01, DI
 	JG         channel
 	VZEROUPPER
 	RET
 
-// func rotateAVX2(out *float32, pitch int, step int, in *float32, channels int, n int, scales *float32, ramps *float64, rampPitch int)
+// func rotateAVX2(out *float32, pitch int, step int, in *float32, inPitch int, inStep int, channels int, n int, scales *float32, ramps *float64, rampPitch int)
 // Requires: AVX, FMA3, MMX+
-TEXT ·rotateAVX2(SB), NOSPLIT, $0-72
-	MOVQ scales+48(FP), AX
-	MOVQ rampPitch+64(FP), DX
+TEXT ·rotateAVX2(SB), NOSPLIT, $0-88
+	MOVQ scales+64(FP), AX
+	MOVQ rampPitch+80(FP), DX
 	SHLQ $0x03, DX
 	LEAQ (DX)(DX*2), BX
 	MOVQ out+0(FP), SI
@@ -313,21 +496,22 @@ TEXT ·rotateAVX2(SB), NOSPLIT, $0-72
 	MOVQ step+16(FP), R8
 	SHLQ $0x02, R8
 	MOVQ in+24(FP), R9
-	MOVQ n+40(FP), R10
+	MOVQ inPitch+32(FP), R10
 	SHLQ $0x02, R10
-	MOVQ channels+32(FP), R11
+	MOVQ channels+48(FP), R11
 
 channel:
-	MOVQ         ramps+56(FP), CX
+	MOVQ         ramps+72(FP), CX
 	VBROADCASTSS (AX), X12
 	ADDQ         $0x00000004, AX
 	MOVQ         SI, R12
-	LEAQ         (SI)(R8*2), R13
-	MOVQ         n+40(FP), R14
+	MOVQ         R9, R13
+	LEAQ         (SI)(R8*2), R14
+	MOVQ         n+56(FP), R15
 
 vector:
-	PREFETCHT0   (R13)
-	PREFETCHT0   (R13)(DI*1)
+	PREFETCHT0   (R14)
+	PREFETCHT0   (R14)(DI*1)
 	VMOVUPD      (CX), Y0
 	VMOVUPD      (CX)(DX*1), Y1
 	VMOVUPD      (CX)(DX*2), Y2
@@ -340,8 +524,8 @@ vector:
 	VFMADD231PD  Y1, Y2, Y5
 	VMOVUPD      Y4, (CX)
 	VMOVUPD      Y5, (CX)(DX*1)
-	VMULPS       (R9), X12, X8
-	VMULPS       (R9)(R10*1), X12, X9
+	VMULPS       (R13), X12, X8
+	VMULPS       (R13)(R10*1), X12, X9
 	VMULPS       X8, X6, X10
 	VMULPS       X8, X7, X11
 	VFNMADD231PS X9, X7, X10
@@ -350,11 +534,13 @@ vector:
 	VMOVUPS      X11, (R12)(DI*1)
 	ADDQ         $0x00000020, CX
 	ADDQ         $0x00000010, R12
-	ADDQ         $0x00000010, R9
 	ADDQ         $0x00000010, R13
-	SUBQ         $0x04, R14
+	ADDQ         $0x00000010, R14
+	SUBQ         $0x04, R15
 	JG           vector
-	ADDQ         R10, R9
+	MOVQ         inStep+40(FP), CX
+	SHLQ         $0x02, CX
+	ADDQ         CX, R9
 	ADDQ         R8, SI
 	SUBQ         $0x01, R11
 	JG           channel
@@ -584,23 +770,23 @@ row:
 	VZEROUPPER
 	RET
 
-// func untangleAVX2(low *float32, high *float32, n int, twiddle *complex64)
+// func untangleAVX2(lowRe *float32, lowIm *float32, highRe *float32, highIm *float32, n int, twiddle *complex64)
 // Requires: AVX, FMA3
-TEXT ·untangleAVX2(SB), NOSPLIT, $0-32
-	MOVQ         low+0(FP), AX
-	MOVQ         high+8(FP), CX
-	MOVQ         n+16(FP), DX
-	SHLQ         $0x02, DX
-	MOVQ         twiddle+24(FP), BX
-	VBROADCASTSS (BX), Y8
-	VBROADCASTSS 4(BX), Y9
-	MOVQ         n+16(FP), BX
+TEXT ·untangleAVX2(SB), NOSPLIT, $0-48
+	MOVQ         lowRe+0(FP), AX
+	MOVQ         lowIm+8(FP), CX
+	MOVQ         highRe+16(FP), DX
+	MOVQ         highIm+24(FP), BX
+	MOVQ         twiddle+40(FP), SI
+	VBROADCASTSS (SI), Y8
+	VBROADCASTSS 4(SI), Y9
+	MOVQ         n+32(FP), SI
 
 vector:
 	VMOVUPS      (AX), Y0
-	VMOVUPS      (AX)(DX*1), Y1
-	VMOVUPS      (CX), Y2
-	VMOVUPS      (CX)(DX*1), Y3
+	VMOVUPS      (CX), Y1
+	VMOVUPS      (DX), Y2
+	VMOVUPS      (BX), Y3
 	VADDPS       Y2, Y0, Y4
 	VSUBPS       Y3, Y1, Y5
 	VADDPS       Y3, Y1, Y1
@@ -612,14 +798,16 @@ vector:
 	VADDPS       Y6, Y4, Y0
 	VMOVUPS      Y0, (AX)
 	VSUBPS       Y6, Y4, Y0
-	VMOVUPS      Y0, (CX)
+	VMOVUPS      Y0, (DX)
 	VADDPS       Y5, Y7, Y0
-	VMOVUPS      Y0, (AX)(DX*1)
+	VMOVUPS      Y0, (CX)
 	VSUBPS       Y5, Y7, Y0
-	VMOVUPS      Y0, (CX)(DX*1)
+	VMOVUPS      Y0, (BX)
 	ADDQ         $0x00000020, AX
 	ADDQ         $0x00000020, CX
-	SUBQ         $0x08, BX
+	ADDQ         $0x00000020, DX
+	ADDQ         $0x00000020, BX
+	SUBQ         $0x08, SI
 	JG           vector
 	VZEROUPPER
 	RET
@@ -651,6 +839,32 @@ vector:
 	VADDPD       X1, X0, X0
 	VADDPD       (AX), X0, X0
 	VMOVUPD      X0, (AX)
+	VZEROUPPER
+	RET
+
+// func slotsAVX512(out *byte, in *byte, size int, step int, count int)
+// Requires: AVX, MMX+
+TEXT ·slotsAVX512(SB), NOSPLIT, $0-40
+	MOVQ out+0(FP), AX
+	MOVQ in+8(FP), CX
+	MOVQ step+24(FP), DX
+	MOVQ count+32(FP), BX
+
+slot:
+	MOVQ CX, SI
+	MOVQ size+16(FP), DI
+
+piece:
+	PREFETCHT0 (SI)(DX*8)
+	VMOVUPS    (SI), Y0
+	VMOVUPS    Y0, (AX)
+	ADDQ       $0x00000020, SI
+	ADDQ       $0x00000020, AX
+	SUBQ       $0x20, DI
+	JG         piece
+	ADDQ       DX, CX
+	SUBQ       $0x01, BX
+	JG         slot
 	VZEROUPPER
 	RET
 
@@ -718,244 +932,499 @@ row:
 	VZEROUPPER
 	RET
 
-// func firAVX512(out *float32, rows *int32, in *float32, weights *float32, taps int, n int)
-// Requires: AVX, AVX512F
-TEXT ·firAVX512(SB), NOSPLIT, $0-48
-	MOVQ out+0(FP), AX
-	MOVQ rows+8(FP), CX
-	MOVQ in+16(FP), DX
-	MOVQ n+40(FP), BX
-	SHLQ $0x02, BX
-	MOVQ n+40(FP), SI
+// func firAVX512(out *float32, pitch int, step int, places *[2]int32, in *float32, weights *float32, taps int, n int)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·firAVX512(SB), NOSPLIT, $128-64
+	MOVQ    out+0(FP), AX
+	MOVQ    pitch+8(FP), CX
+	SHLQ    $0x02, CX
+	MOVQ    step+16(FP), DX
+	SHLQ    $0x02, DX
+	MOVQ    places+24(FP), BX
+	MOVQ    in+32(FP), SI
+	MOVLQSX (BX), DI
+	MOVLQSX 4(BX), R8
+	IMULQ   DX, DI
+	IMULQ   CX, R8
+	ADDQ    DI, R8
+	MOVQ    R8, (SP)
+	MOVLQSX 8(BX), DI
+	MOVLQSX 12(BX), R8
+	IMULQ   DX, DI
+	IMULQ   CX, R8
+	ADDQ    DI, R8
+	MOVQ    R8, 8(SP)
+	MOVLQSX 16(BX), DI
+	MOVLQSX 20(BX), R8
+	IMULQ   DX, DI
+	IMULQ   CX, R8
+	ADDQ    DI, R8
+	MOVQ    R8, 16(SP)
+	MOVLQSX 24(BX), DI
+	MOVLQSX 28(BX), R8
+	IMULQ   DX, DI
+	IMULQ   CX, R8
+	ADDQ    DI, R8
+	MOVQ    R8, 24(SP)
+	MOVLQSX 32(BX), DI
+	MOVLQSX 36(BX), R8
+	IMULQ   DX, DI
+	IMULQ   CX, R8
+	ADDQ    DI, R8
+	MOVQ    R8, 32(SP)
+	MOVLQSX 40(BX), DI
+	MOVLQSX 44(BX), R8
+	IMULQ   DX, DI
+	IMULQ   CX, R8
+	ADDQ    DI, R8
+	MOVQ    R8, 40(SP)
+	MOVLQSX 48(BX), DI
+	MOVLQSX 52(BX), R8
+	IMULQ   DX, DI
+	IMULQ   CX, R8
+	ADDQ    DI, R8
+	MOVQ    R8, 48(SP)
+	MOVLQSX 56(BX), DI
+	MOVLQSX 60(BX), R8
+	IMULQ   DX, DI
+	IMULQ   CX, R8
+	ADDQ    DI, R8
+	MOVQ    R8, 56(SP)
+	MOVLQSX 64(BX), DI
+	MOVLQSX 68(BX), R8
+	IMULQ   DX, DI
+	IMULQ   CX, R8
+	ADDQ    DI, R8
+	MOVQ    R8, 64(SP)
+	MOVLQSX 72(BX), DI
+	MOVLQSX 76(BX), R8
+	IMULQ   DX, DI
+	IMULQ   CX, R8
+	ADDQ    DI, R8
+	MOVQ    R8, 72(SP)
+	MOVLQSX 80(BX), DI
+	MOVLQSX 84(BX), R8
+	IMULQ   DX, DI
+	IMULQ   CX, R8
+	ADDQ    DI, R8
+	MOVQ    R8, 80(SP)
+	MOVLQSX 88(BX), DI
+	MOVLQSX 92(BX), R8
+	IMULQ   DX, DI
+	IMULQ   CX, R8
+	ADDQ    DI, R8
+	MOVQ    R8, 88(SP)
+	MOVLQSX 96(BX), DI
+	MOVLQSX 100(BX), R8
+	IMULQ   DX, DI
+	IMULQ   CX, R8
+	ADDQ    DI, R8
+	MOVQ    R8, 96(SP)
+	MOVLQSX 104(BX), DI
+	MOVLQSX 108(BX), R8
+	IMULQ   DX, DI
+	IMULQ   CX, R8
+	ADDQ    DI, R8
+	MOVQ    R8, 104(SP)
+	MOVLQSX 112(BX), DI
+	MOVLQSX 116(BX), R8
+	IMULQ   DX, DI
+	IMULQ   CX, R8
+	ADDQ    DI, R8
+	MOVQ    R8, 112(SP)
+	MOVLQSX 120(BX), DI
+	MOVLQSX 124(BX), BX
+	IMULQ   DX, DI
+	IMULQ   CX, BX
+	ADDQ    DI, BX
+	MOVQ    BX, 120(SP)
+	MOVQ    n+56(FP), CX
 
 square:
-	VXORPS X0, X0, X0
-	VXORPS X1, X1, X1
-	VXORPS X2, X2, X2
-	VXORPS X3, X3, X3
-	VXORPS X4, X4, X4
-	VXORPS X5, X5, X5
-	VXORPS X6, X6, X6
-	VXORPS X7, X7, X7
-	VXORPS X8, X8, X8
-	VXORPS X9, X9, X9
-	VXORPS X10, X10, X10
-	VXORPS X11, X11, X11
-	VXORPS X12, X12, X12
-	VXORPS X13, X13, X13
-	VXORPS X14, X14, X14
-	VXORPS X15, X15, X15
-	MOVQ   DX, DI
-	MOVQ   weights+24(FP), R8
-	MOVQ   taps+32(FP), R9
+	VXORPS     X0, X0, X0
+	VXORPS     X1, X1, X1
+	VXORPS     X2, X2, X2
+	VXORPS     X3, X3, X3
+	VXORPS     X4, X4, X4
+	VXORPS     X5, X5, X5
+	VXORPS     X6, X6, X6
+	VXORPS     X7, X7, X7
+	VXORPS     X8, X8, X8
+	VXORPS     X9, X9, X9
+	VXORPS     X10, X10, X10
+	VXORPS     X11, X11, X11
+	VXORPS     X12, X12, X12
+	VXORPS     X13, X13, X13
+	VXORPS     X14, X14, X14
+	VXORPS     X15, X15, X15
+	MOVQ       (SP), DX
+	PREFETCHT0 (AX)(DX*1)
+	MOVQ       8(SP), DX
+	PREFETCHT0 (AX)(DX*1)
+	MOVQ       16(SP), DX
+	PREFETCHT0 (AX)(DX*1)
+	MOVQ       24(SP), DX
+	PREFETCHT0 (AX)(DX*1)
+	MOVQ       32(SP), DX
+	PREFETCHT0 (AX)(DX*1)
+	MOVQ       40(SP), DX
+	PREFETCHT0 (AX)(DX*1)
+	MOVQ       48(SP), DX
+	PREFETCHT0 (AX)(DX*1)
+	MOVQ       56(SP), DX
+	PREFETCHT0 (AX)(DX*1)
+	MOVQ       64(SP), DX
+	PREFETCHT0 (AX)(DX*1)
+	MOVQ       72(SP), DX
+	PREFETCHT0 (AX)(DX*1)
+	MOVQ       80(SP), DX
+	PREFETCHT0 (AX)(DX*1)
+	MOVQ       88(SP), DX
+	PREFETCHT0 (AX)(DX*1)
+	MOVQ       96(SP), DX
+	PREFETCHT0 (AX)(DX*1)
+	MOVQ       104(SP), DX
+	PREFETCHT0 (AX)(DX*1)
+	MOVQ       112(SP), DX
+	PREFETCHT0 (AX)(DX*1)
+	MOVQ       120(SP), DX
+	PREFETCHT0 (AX)(DX*1)
+	MOVQ       SI, DX
+	MOVQ       weights+40(FP), BX
+	MOVQ       taps+48(FP), DI
+	SUBQ       $0x03, DI
+	JLE        done4
 
-tap:
-	VMOVUPS     (R8), Z16
-	VFMADD231PS (DI), Z16, Z0
-	VFMADD231PS 64(DI), Z16, Z1
-	VFMADD231PS 128(DI), Z16, Z2
-	VFMADD231PS 192(DI), Z16, Z3
-	VFMADD231PS 256(DI), Z16, Z4
-	VFMADD231PS 320(DI), Z16, Z5
-	VFMADD231PS 384(DI), Z16, Z6
-	VFMADD231PS 448(DI), Z16, Z7
-	VFMADD231PS 512(DI), Z16, Z8
-	VFMADD231PS 576(DI), Z16, Z9
-	VFMADD231PS 640(DI), Z16, Z10
-	VFMADD231PS 704(DI), Z16, Z11
-	VFMADD231PS 768(DI), Z16, Z12
-	VFMADD231PS 832(DI), Z16, Z13
-	VFMADD231PS 896(DI), Z16, Z14
-	VFMADD231PS 960(DI), Z16, Z15
-	ADDQ        $0x00000040, DI
-	ADDQ        $0x00000040, R8
-	SUBQ        $0x01, R9
-	JG          tap
-	VUNPCKLPS   Z1, Z0, Z16
-	VUNPCKHPS   Z1, Z0, Z17
-	VUNPCKLPS   Z3, Z2, Z18
-	VUNPCKHPS   Z3, Z2, Z19
-	VUNPCKLPS   Z5, Z4, Z20
-	VUNPCKHPS   Z5, Z4, Z21
-	VUNPCKLPS   Z7, Z6, Z22
-	VUNPCKHPS   Z7, Z6, Z23
-	VUNPCKLPS   Z9, Z8, Z24
-	VUNPCKHPS   Z9, Z8, Z25
-	VUNPCKLPS   Z11, Z10, Z26
-	VUNPCKHPS   Z11, Z10, Z27
-	VUNPCKLPS   Z13, Z12, Z28
-	VUNPCKHPS   Z13, Z12, Z29
-	VUNPCKLPS   Z15, Z14, Z30
-	VUNPCKHPS   Z15, Z14, Z31
-	VUNPCKLPD   Z18, Z16, Z0
-	VUNPCKHPD   Z18, Z16, Z1
-	VUNPCKLPD   Z19, Z17, Z2
-	VUNPCKHPD   Z19, Z17, Z3
-	VUNPCKLPD   Z22, Z20, Z4
-	VUNPCKHPD   Z22, Z20, Z5
-	VUNPCKLPD   Z23, Z21, Z6
-	VUNPCKHPD   Z23, Z21, Z7
-	VUNPCKLPD   Z26, Z24, Z8
-	VUNPCKHPD   Z26, Z24, Z9
-	VUNPCKLPD   Z27, Z25, Z10
-	VUNPCKHPD   Z27, Z25, Z11
-	VUNPCKLPD   Z30, Z28, Z12
-	VUNPCKHPD   Z30, Z28, Z13
-	VUNPCKLPD   Z31, Z29, Z14
-	VUNPCKHPD   Z31, Z29, Z15
-	VSHUFF32X4  $0x88, Z4, Z0, Z16
-	VSHUFF32X4  $0xdd, Z4, Z0, Z20
-	VSHUFF32X4  $0x88, Z5, Z1, Z17
-	VSHUFF32X4  $0xdd, Z5, Z1, Z21
-	VSHUFF32X4  $0x88, Z6, Z2, Z18
-	VSHUFF32X4  $0xdd, Z6, Z2, Z22
-	VSHUFF32X4  $0x88, Z7, Z3, Z19
-	VSHUFF32X4  $0xdd, Z7, Z3, Z23
-	VSHUFF32X4  $0x88, Z12, Z8, Z24
-	VSHUFF32X4  $0xdd, Z12, Z8, Z28
-	VSHUFF32X4  $0x88, Z13, Z9, Z25
-	VSHUFF32X4  $0xdd, Z13, Z9, Z29
-	VSHUFF32X4  $0x88, Z14, Z10, Z26
-	VSHUFF32X4  $0xdd, Z14, Z10, Z30
-	VSHUFF32X4  $0x88, Z15, Z11, Z27
-	VSHUFF32X4  $0xdd, Z15, Z11, Z31
-	VSHUFF32X4  $0x88, Z24, Z16, Z0
-	VSHUFF32X4  $0xdd, Z24, Z16, Z8
-	VSHUFF32X4  $0x88, Z25, Z17, Z1
-	VSHUFF32X4  $0xdd, Z25, Z17, Z9
-	VSHUFF32X4  $0x88, Z26, Z18, Z2
-	VSHUFF32X4  $0xdd, Z26, Z18, Z10
-	VSHUFF32X4  $0x88, Z27, Z19, Z3
-	VSHUFF32X4  $0xdd, Z27, Z19, Z11
-	VSHUFF32X4  $0x88, Z28, Z20, Z4
-	VSHUFF32X4  $0xdd, Z28, Z20, Z12
-	VSHUFF32X4  $0x88, Z29, Z21, Z5
-	VSHUFF32X4  $0xdd, Z29, Z21, Z13
-	VSHUFF32X4  $0x88, Z30, Z22, Z6
-	VSHUFF32X4  $0xdd, Z30, Z22, Z14
-	VSHUFF32X4  $0x88, Z31, Z23, Z7
-	VSHUFF32X4  $0xdd, Z31, Z23, Z15
-	MOVLQSX     (CX), DI
-	IMULQ       BX, DI
-	VMOVUPS     Z0, (AX)(DI*1)
-	MOVLQSX     4(CX), DI
-	IMULQ       BX, DI
-	VMOVUPS     Z1, (AX)(DI*1)
-	MOVLQSX     8(CX), DI
-	IMULQ       BX, DI
-	VMOVUPS     Z2, (AX)(DI*1)
-	MOVLQSX     12(CX), DI
-	IMULQ       BX, DI
-	VMOVUPS     Z3, (AX)(DI*1)
-	MOVLQSX     16(CX), DI
-	IMULQ       BX, DI
-	VMOVUPS     Z4, (AX)(DI*1)
-	MOVLQSX     20(CX), DI
-	IMULQ       BX, DI
-	VMOVUPS     Z5, (AX)(DI*1)
-	MOVLQSX     24(CX), DI
-	IMULQ       BX, DI
-	VMOVUPS     Z6, (AX)(DI*1)
-	MOVLQSX     28(CX), DI
-	IMULQ       BX, DI
-	VMOVUPS     Z7, (AX)(DI*1)
-	MOVLQSX     32(CX), DI
-	IMULQ       BX, DI
-	VMOVUPS     Z8, (AX)(DI*1)
-	MOVLQSX     36(CX), DI
-	IMULQ       BX, DI
-	VMOVUPS     Z9, (AX)(DI*1)
-	MOVLQSX     40(CX), DI
-	IMULQ       BX, DI
-	VMOVUPS     Z10, (AX)(DI*1)
-	MOVLQSX     44(CX), DI
-	IMULQ       BX, DI
-	VMOVUPS     Z11, (AX)(DI*1)
-	MOVLQSX     48(CX), DI
-	IMULQ       BX, DI
-	VMOVUPS     Z12, (AX)(DI*1)
-	MOVLQSX     52(CX), DI
-	IMULQ       BX, DI
-	VMOVUPS     Z13, (AX)(DI*1)
-	MOVLQSX     56(CX), DI
-	IMULQ       BX, DI
-	VMOVUPS     Z14, (AX)(DI*1)
-	MOVLQSX     60(CX), DI
-	IMULQ       BX, DI
-	VMOVUPS     Z15, (AX)(DI*1)
-	ADDQ        $0x00000040, AX
-	ADDQ        $0x00000400, DX
-	SUBQ        $0x10, SI
-	JG          square
+taps4:
+	VMOVUPS     (BX), Z16
+	VMOVUPS     64(BX), Z17
+	VMOVUPS     128(BX), Z18
+	VMOVUPS     192(BX), Z19
+	VMOVUPS     (DX), Z20
+	VFMADD231PS Z20, Z16, Z0
+	VMOVUPS     64(DX), Z20
+	VFMADD231PS Z20, Z16, Z1
+	VFMADD231PS Z20, Z17, Z0
+	VMOVUPS     128(DX), Z20
+	VFMADD231PS Z20, Z16, Z2
+	VFMADD231PS Z20, Z17, Z1
+	VFMADD231PS Z20, Z18, Z0
+	VMOVUPS     192(DX), Z20
+	VFMADD231PS Z20, Z16, Z3
+	VFMADD231PS Z20, Z17, Z2
+	VFMADD231PS Z20, Z18, Z1
+	VFMADD231PS Z20, Z19, Z0
+	VMOVUPS     256(DX), Z20
+	VFMADD231PS Z20, Z16, Z4
+	VFMADD231PS Z20, Z17, Z3
+	VFMADD231PS Z20, Z18, Z2
+	VFMADD231PS Z20, Z19, Z1
+	VMOVUPS     320(DX), Z20
+	VFMADD231PS Z20, Z16, Z5
+	VFMADD231PS Z20, Z17, Z4
+	VFMADD231PS Z20, Z18, Z3
+	VFMADD231PS Z20, Z19, Z2
+	VMOVUPS     384(DX), Z20
+	VFMADD231PS Z20, Z16, Z6
+	VFMADD231PS Z20, Z17, Z5
+	VFMADD231PS Z20, Z18, Z4
+	VFMADD231PS Z20, Z19, Z3
+	VMOVUPS     448(DX), Z20
+	VFMADD231PS Z20, Z16, Z7
+	VFMADD231PS Z20, Z17, Z6
+	VFMADD231PS Z20, Z18, Z5
+	VFMADD231PS Z20, Z19, Z4
+	VMOVUPS     512(DX), Z20
+	VFMADD231PS Z20, Z16, Z8
+	VFMADD231PS Z20, Z17, Z7
+	VFMADD231PS Z20, Z18, Z6
+	VFMADD231PS Z20, Z19, Z5
+	VMOVUPS     576(DX), Z20
+	VFMADD231PS Z20, Z16, Z9
+	VFMADD231PS Z20, Z17, Z8
+	VFMADD231PS Z20, Z18, Z7
+	VFMADD231PS Z20, Z19, Z6
+	VMOVUPS     640(DX), Z20
+	VFMADD231PS Z20, Z16, Z10
+	VFMADD231PS Z20, Z17, Z9
+	VFMADD231PS Z20, Z18, Z8
+	VFMADD231PS Z20, Z19, Z7
+	VMOVUPS     704(DX), Z20
+	VFMADD231PS Z20, Z16, Z11
+	VFMADD231PS Z20, Z17, Z10
+	VFMADD231PS Z20, Z18, Z9
+	VFMADD231PS Z20, Z19, Z8
+	VMOVUPS     768(DX), Z20
+	VFMADD231PS Z20, Z16, Z12
+	VFMADD231PS Z20, Z17, Z11
+	VFMADD231PS Z20, Z18, Z10
+	VFMADD231PS Z20, Z19, Z9
+	VMOVUPS     832(DX), Z20
+	VFMADD231PS Z20, Z16, Z13
+	VFMADD231PS Z20, Z17, Z12
+	VFMADD231PS Z20, Z18, Z11
+	VFMADD231PS Z20, Z19, Z10
+	VMOVUPS     896(DX), Z20
+	VFMADD231PS Z20, Z16, Z14
+	VFMADD231PS Z20, Z17, Z13
+	VFMADD231PS Z20, Z18, Z12
+	VFMADD231PS Z20, Z19, Z11
+	VMOVUPS     960(DX), Z20
+	VFMADD231PS Z20, Z16, Z15
+	VFMADD231PS Z20, Z17, Z14
+	VFMADD231PS Z20, Z18, Z13
+	VFMADD231PS Z20, Z19, Z12
+	VMOVUPS     1024(DX), Z20
+	VFMADD231PS Z20, Z17, Z15
+	VFMADD231PS Z20, Z18, Z14
+	VFMADD231PS Z20, Z19, Z13
+	VMOVUPS     1088(DX), Z20
+	VFMADD231PS Z20, Z18, Z15
+	VFMADD231PS Z20, Z19, Z14
+	VMOVUPS     1152(DX), Z20
+	VFMADD231PS Z20, Z19, Z15
+	ADDQ        $0x00000100, DX
+	ADDQ        $0x00000100, BX
+	SUBQ        $0x04, DI
+	JG          taps4
+
+done4:
+	ADDQ $0x03, DI
+	SUBQ $0x00, DI
+	JLE  done1
+
+taps1:
+	VMOVUPS     (BX), Z16
+	VMOVUPS     (DX), Z17
+	VFMADD231PS Z17, Z16, Z0
+	VMOVUPS     64(DX), Z17
+	VFMADD231PS Z17, Z16, Z1
+	VMOVUPS     128(DX), Z17
+	VFMADD231PS Z17, Z16, Z2
+	VMOVUPS     192(DX), Z17
+	VFMADD231PS Z17, Z16, Z3
+	VMOVUPS     256(DX), Z17
+	VFMADD231PS Z17, Z16, Z4
+	VMOVUPS     320(DX), Z17
+	VFMADD231PS Z17, Z16, Z5
+	VMOVUPS     384(DX), Z17
+	VFMADD231PS Z17, Z16, Z6
+	VMOVUPS     448(DX), Z17
+	VFMADD231PS Z17, Z16, Z7
+	VMOVUPS     512(DX), Z17
+	VFMADD231PS Z17, Z16, Z8
+	VMOVUPS     576(DX), Z17
+	VFMADD231PS Z17, Z16, Z9
+	VMOVUPS     640(DX), Z17
+	VFMADD231PS Z17, Z16, Z10
+	VMOVUPS     704(DX), Z17
+	VFMADD231PS Z17, Z16, Z11
+	VMOVUPS     768(DX), Z17
+	VFMADD231PS Z17, Z16, Z12
+	VMOVUPS     832(DX), Z17
+	VFMADD231PS Z17, Z16, Z13
+	VMOVUPS     896(DX), Z17
+	VFMADD231PS Z17, Z16, Z14
+	VMOVUPS     960(DX), Z17
+	VFMADD231PS Z17, Z16, Z15
+	ADDQ        $0x00000040, DX
+	ADDQ        $0x00000040, BX
+	SUBQ        $0x01, DI
+	JG          taps1
+
+done1:
+	ADDQ       $0x00, DI
+	VUNPCKLPS  Z1, Z0, Z16
+	VUNPCKHPS  Z1, Z0, Z17
+	VUNPCKLPS  Z3, Z2, Z18
+	VUNPCKHPS  Z3, Z2, Z19
+	VUNPCKLPS  Z5, Z4, Z20
+	VUNPCKHPS  Z5, Z4, Z21
+	VUNPCKLPS  Z7, Z6, Z22
+	VUNPCKHPS  Z7, Z6, Z23
+	VUNPCKLPS  Z9, Z8, Z24
+	VUNPCKHPS  Z9, Z8, Z25
+	VUNPCKLPS  Z11, Z10, Z26
+	VUNPCKHPS  Z11, Z10, Z27
+	VUNPCKLPS  Z13, Z12, Z28
+	VUNPCKHPS  Z13, Z12, Z29
+	VUNPCKLPS  Z15, Z14, Z30
+	VUNPCKHPS  Z15, Z14, Z31
+	VUNPCKLPD  Z18, Z16, Z0
+	VUNPCKHPD  Z18, Z16, Z1
+	VUNPCKLPD  Z19, Z17, Z2
+	VUNPCKHPD  Z19, Z17, Z3
+	VUNPCKLPD  Z22, Z20, Z4
+	VUNPCKHPD  Z22, Z20, Z5
+	VUNPCKLPD  Z23, Z21, Z6
+	VUNPCKHPD  Z23, Z21, Z7
+	VUNPCKLPD  Z26, Z24, Z8
+	VUNPCKHPD  Z26, Z24, Z9
+	VUNPCKLPD  Z27, Z25, Z10
+	VUNPCKHPD  Z27, Z25, Z11
+	VUNPCKLPD  Z30, Z28, Z12
+	VUNPCKHPD  Z30, Z28, Z13
+	VUNPCKLPD  Z31, Z29, Z14
+	VUNPCKHPD  Z31, Z29, Z15
+	VSHUFF32X4 $0x88, Z4, Z0, Z16
+	VSHUFF32X4 $0xdd, Z4, Z0, Z20
+	VSHUFF32X4 $0x88, Z5, Z1, Z17
+	VSHUFF32X4 $0xdd, Z5, Z1, Z21
+	VSHUFF32X4 $0x88, Z6, Z2, Z18
+	VSHUFF32X4 $0xdd, Z6, Z2, Z22
+	VSHUFF32X4 $0x88, Z7, Z3, Z19
+	VSHUFF32X4 $0xdd, Z7, Z3, Z23
+	VSHUFF32X4 $0x88, Z12, Z8, Z24
+	VSHUFF32X4 $0xdd, Z12, Z8, Z28
+	VSHUFF32X4 $0x88, Z13, Z9, Z25
+	VSHUFF32X4 $0xdd, Z13, Z9, Z29
+	VSHUFF32X4 $0x88, Z14, Z10, Z26
+	VSHUFF32X4 $0xdd, Z14, Z10, Z30
+	VSHUFF32X4 $0x88, Z15, Z11, Z27
+	VSHUFF32X4 $0xdd, Z15, Z11, Z31
+	VSHUFF32X4 $0x88, Z24, Z16, Z0
+	VSHUFF32X4 $0xdd, Z24, Z16, Z8
+	VSHUFF32X4 $0x88, Z25, Z17, Z1
+	VSHUFF32X4 $0xdd, Z25, Z17, Z9
+	VSHUFF32X4 $0x88, Z26, Z18, Z2
+	VSHUFF32X4 $0xdd, Z26, Z18, Z10
+	VSHUFF32X4 $0x88, Z27, Z19, Z3
+	VSHUFF32X4 $0xdd, Z27, Z19, Z11
+	VSHUFF32X4 $0x88, Z28, Z20, Z4
+	VSHUFF32X4 $0xdd, Z28, Z20, Z12
+	VSHUFF32X4 $0x88, Z29, Z21, Z5
+	VSHUFF32X4 $0xdd, Z29, Z21, Z13
+	VSHUFF32X4 $0x88, Z30, Z22, Z6
+	VSHUFF32X4 $0xdd, Z30, Z22, Z14
+	VSHUFF32X4 $0x88, Z31, Z23, Z7
+	VSHUFF32X4 $0xdd, Z31, Z23, Z15
+	MOVQ       (SP), DX
+	VMOVUPS    Z0, (AX)(DX*1)
+	MOVQ       8(SP), DX
+	VMOVUPS    Z1, (AX)(DX*1)
+	MOVQ       16(SP), DX
+	VMOVUPS    Z2, (AX)(DX*1)
+	MOVQ       24(SP), DX
+	VMOVUPS    Z3, (AX)(DX*1)
+	MOVQ       32(SP), DX
+	VMOVUPS    Z4, (AX)(DX*1)
+	MOVQ       40(SP), DX
+	VMOVUPS    Z5, (AX)(DX*1)
+	MOVQ       48(SP), DX
+	VMOVUPS    Z6, (AX)(DX*1)
+	MOVQ       56(SP), DX
+	VMOVUPS    Z7, (AX)(DX*1)
+	MOVQ       64(SP), DX
+	VMOVUPS    Z8, (AX)(DX*1)
+	MOVQ       72(SP), DX
+	VMOVUPS    Z9, (AX)(DX*1)
+	MOVQ       80(SP), DX
+	VMOVUPS    Z10, (AX)(DX*1)
+	MOVQ       88(SP), DX
+	VMOVUPS    Z11, (AX)(DX*1)
+	MOVQ       96(SP), DX
+	VMOVUPS    Z12, (AX)(DX*1)
+	MOVQ       104(SP), DX
+	VMOVUPS    Z13, (AX)(DX*1)
+	MOVQ       112(SP), DX
+	VMOVUPS    Z14, (AX)(DX*1)
+	MOVQ       120(SP), DX
+	VMOVUPS    Z15, (AX)(DX*1)
+	ADDQ       $0x00000040, AX
+	ADDQ       $0x00000400, SI
+	SUBQ       $0x10, CX
+	JG         square
 	VZEROUPPER
 	RET
 
-// func butterfly2AVX512(data *float32, n int)
+// func butterflies2AVX512(data *float32, pitch int, step int, pairs int, n int)
 // Requires: AVX, AVX512F
-TEXT ·butterfly2AVX512(SB), NOSPLIT, $0-16
+TEXT ·butterflies2AVX512(SB), NOSPLIT, $0-40
 	MOVQ data+0(FP), AX
-	MOVQ n+8(FP), CX
+	MOVQ pitch+8(FP), CX
 	SHLQ $0x02, CX
-	MOVQ n+8(FP), DX
+	MOVQ step+16(FP), DX
+	SHLQ $0x02, DX
+	MOVQ pairs+24(FP), BX
+
+pair:
+	MOVQ AX, SI
+	MOVQ AX, DI
+	ADDQ CX, DI
+	MOVQ n+32(FP), R8
 
 vector:
-	VMOVUPS (AX), Z0
-	VMOVUPS (AX)(CX*1), Z1
+	VMOVUPS (SI), Z0
+	VMOVUPS (SI)(DX*1), Z1
 	VADDPS  Z1, Z0, Z2
-	VMOVUPS Z2, (AX)
+	VMOVUPS Z2, (SI)
 	VSUBPS  Z1, Z0, Z2
-	VMOVUPS Z2, (AX)(CX*1)
-	ADDQ    $0x00000040, AX
-	SUBQ    $0x10, DX
+	VMOVUPS Z2, (SI)(DX*1)
+	VMOVUPS (DI), Z0
+	VMOVUPS (DI)(DX*1), Z1
+	VADDPS  Z1, Z0, Z2
+	VMOVUPS Z2, (DI)
+	VSUBPS  Z1, Z0, Z2
+	VMOVUPS Z2, (DI)(DX*1)
+	ADDQ    $0x00000040, SI
+	ADDQ    $0x00000040, DI
+	SUBQ    $0x10, R8
 	JG      vector
+	LEAQ    (AX)(DX*2), AX
+	SUBQ    $0x01, BX
+	JG      pair
 	VZEROUPPER
 	RET
 
-// func butterflies4AVX512(data *float32, quarter int, n int, twiddles *complex64, turn int)
+// func butterflies4AVX512(data *float32, pitch int, step int, groups int, quarter int, n int, twiddles *complex64, turn int)
 // Requires: AVX, AVX512F
-TEXT ·butterflies4AVX512(SB), NOSPLIT, $0-40
+TEXT ·butterflies4AVX512(SB), NOSPLIT, $0-64
 	MOVQ  data+0(FP), AX
-	MOVQ  n+16(FP), CX
+	MOVQ  step+16(FP), CX
 	SHLQ  $0x02, CX
-	MOVQ  twiddles+24(FP), DX
-	MOVQ  turn+32(FP), BX
-	MOVQ  quarter+8(FP), SI
-	IMULQ CX, SI
-	ADDQ  SI, SI
-	LEAQ  (SI)(SI*2), R8
-	SHLQ  $0x03, BX
-	XORQ  DI, DI
-	MOVQ  quarter+8(FP), R9
+	MOVQ  turn+56(FP), DX
+	MOVQ  quarter+32(FP), BX
+	IMULQ CX, BX
+	LEAQ  (BX)(BX*2), SI
+	SHLQ  $0x03, DX
+	MOVQ  groups+24(FP), R8
+
+group:
+	XORQ DI, DI
+	MOVQ quarter+32(FP), R9
 
 point:
-	LEAQ         (DI)(DI*2), R10
-	VBROADCASTSS (DX)(DI*2), Z10
-	VBROADCASTSS 4(DX)(DI*2), Z11
-	VBROADCASTSS (DX)(DI*1), Z12
-	VBROADCASTSS 4(DX)(DI*1), Z13
-	VBROADCASTSS (DX)(R10*1), Z14
-	VBROADCASTSS 4(DX)(R10*1), Z15
+	MOVQ         twiddles+48(FP), R10
+	LEAQ         (DI)(DI*2), R11
+	VBROADCASTSS (R10)(DI*2), Z10
+	VBROADCASTSS 4(R10)(DI*2), Z11
+	VBROADCASTSS (R10)(DI*1), Z12
+	VBROADCASTSS 4(R10)(DI*1), Z13
+	VBROADCASTSS (R10)(R11*1), Z14
+	VBROADCASTSS 4(R10)(R11*1), Z15
 	MOVQ         AX, R10
-	ADDQ         CX, R10
-	MOVQ         n+16(FP), R11
+	MOVQ         pitch+8(FP), R11
+	SHLQ         $0x02, R11
+	ADDQ         R10, R11
+	MOVQ         n+40(FP), R12
 
 vector:
-	VMOVUPS      (AX), Z0
-	VMOVUPS      (R10), Z4
-	VMOVUPS      (AX)(SI*1), Z8
-	VMOVUPS      (R10)(SI*1), Z9
+	VMOVUPS      (R10), Z0
+	VMOVUPS      (R11), Z4
+	VMOVUPS      (R10)(BX*1), Z8
+	VMOVUPS      (R11)(BX*1), Z9
 	VMULPS       Z8, Z10, Z1
 	VMULPS       Z8, Z11, Z5
 	VFNMADD231PS Z9, Z11, Z1
 	VFMADD231PS  Z9, Z10, Z5
-	VMOVUPS      (AX)(SI*2), Z8
-	VMOVUPS      (R10)(SI*2), Z9
+	VMOVUPS      (R10)(BX*2), Z8
+	VMOVUPS      (R11)(BX*2), Z9
 	VMULPS       Z8, Z12, Z2
 	VMULPS       Z8, Z13, Z6
 	VFNMADD231PS Z9, Z13, Z2
 	VFMADD231PS  Z9, Z12, Z6
-	VMOVUPS      (AX)(R8*1), Z8
-	VMOVUPS      (R10)(R8*1), Z9
+	VMOVUPS      (R10)(SI*1), Z8
+	VMOVUPS      (R11)(SI*1), Z9
 	VMULPS       Z8, Z14, Z3
 	VMULPS       Z8, Z15, Z7
 	VFNMADD231PS Z9, Z15, Z3
@@ -969,74 +1438,80 @@ vector:
 	VADDPS       Z7, Z6, Z2
 	VSUBPS       Z7, Z6, Z7
 	VADDPS       Z4, Z8, Z6
-	VMOVUPS      Z6, (AX)
-	VSUBPS       Z4, Z8, Z6
-	VMOVUPS      Z6, (AX)(SI*2)
-	VADDPS       Z2, Z0, Z6
 	VMOVUPS      Z6, (R10)
+	VSUBPS       Z4, Z8, Z6
+	VMOVUPS      Z6, (R10)(BX*2)
+	VADDPS       Z2, Z0, Z6
+	VMOVUPS      Z6, (R11)
 	VSUBPS       Z2, Z0, Z6
-	VMOVUPS      Z6, (R10)(SI*2)
+	VMOVUPS      Z6, (R11)(BX*2)
 	VADDPS       Z7, Z1, Z6
-	VMOVUPS      Z6, (AX)(SI*1)
+	VMOVUPS      Z6, (R10)(BX*1)
 	VSUBPS       Z7, Z1, Z6
-	VMOVUPS      Z6, (AX)(R8*1)
-	VADDPS       Z3, Z5, Z6
-	VMOVUPS      Z6, (R10)(R8*1)
-	VSUBPS       Z3, Z5, Z6
 	VMOVUPS      Z6, (R10)(SI*1)
-	ADDQ         $0x00000040, AX
+	VADDPS       Z3, Z5, Z6
+	VMOVUPS      Z6, (R11)(SI*1)
+	VSUBPS       Z3, Z5, Z6
+	VMOVUPS      Z6, (R11)(BX*1)
 	ADDQ         $0x00000040, R10
-	SUBQ         $0x10, R11
+	ADDQ         $0x00000040, R11
+	SUBQ         $0x10, R12
 	JG           vector
-	MOVQ         R10, AX
-	ADDQ         BX, DI
+	ADDQ         CX, AX
+	ADDQ         DX, DI
 	SUBQ         $0x01, R9
 	JG           point
+	ADDQ         SI, AX
+	SUBQ         $0x01, R8
+	JG           group
 	VZEROUPPER
 	RET
 
-// func spreadAVX512(out *float32, pitch int, step int, in *float32, channels int, n int)
+// func spreadAVX512(out *float32, pitch int, step int, in *float32, inPitch int, inStep int, channels int, n int)
 // Requires: AVX, AVX512F, MMX+
-TEXT ·spreadAVX512(SB), NOSPLIT, $0-48
+TEXT ·spreadAVX512(SB), NOSPLIT, $0-64
 	MOVQ out+0(FP), AX
 	MOVQ pitch+8(FP), CX
 	SHLQ $0x02, CX
 	MOVQ step+16(FP), DX
 	SHLQ $0x02, DX
 	MOVQ in+24(FP), BX
-	MOVQ n+40(FP), SI
+	MOVQ inPitch+32(FP), SI
 	SHLQ $0x02, SI
-	MOVQ channels+32(FP), DI
+	MOVQ channels+48(FP), DI
 
 channel:
 	MOVQ AX, R8
-	LEAQ (AX)(DX*2), R9
-	MOVQ n+40(FP), R10
+	MOVQ BX, R9
+	LEAQ (AX)(DX*2), R10
+	MOVQ n+56(FP), R11
 
 vector:
-	PREFETCHT0 (R9)
-	PREFETCHT0 (R9)(CX*1)
-	VMOVUPS    (BX), Z0
+	PREFETCHT0 (R10)
+	PREFETCHT0 (R10)(CX*1)
+	VMOVUPS    (R9), Z0
 	VMOVUPS    Z0, (R8)
-	VMOVUPS    (BX)(SI*1), Z1
+	VMOVUPS    (R9)(SI*1), Z1
 	VMOVUPS    Z1, (R8)(CX*1)
 	ADDQ       $0x00000040, R8
-	ADDQ       $0x00000040, BX
 	ADDQ       $0x00000040, R9
-	SUBQ       $0x10, R10
+	ADDQ       $0x00000040, R10
+	SUBQ       $0x10, R11
 	JG         vector
-	ADDQ       SI, BX
+	MOVQ       inStep+40(FP), R8
+	SHLQ       $0x02, R8
+	ADDQ       R8, BX
 	ADDQ       DX, AX
 	SUBQ       $0x01, DI
 	JG         channel
 	VZEROUPPER
 	RET
 
-// func rotateAVX512(out *float32, pitch int, step int, in *float32, channels int, n int, scales *float32, ramps *float64, rampPitch int)
+// func rotateAVX512(out *float32, pitch int, step int, in *float32, inPitch int, inStep int, channels int, n int, scales *float32, ramps *float64, rampPitch int)
 // Requires: AVX, AVX512F, FMA3, MMX+
-TEXT ·rotateAVX512(SB), NOSPLIT, $0-72
-	MOVQ scales+48(FP), AX
-	MOVQ rampPitch+64(FP), DX
+TEXT ·rotateAVX512(SB), NOSPLIT, $0-88
+	MOVQ scales+64(FP), AX
+	MOVQ rampPitch+80(FP), DX
 	SHLQ $0x03, DX
 	LEAQ (DX)(DX*2), BX
 	MOVQ out+0(FP), SI
@@ -1045,21 +1520,22 @@ TEXT ·rotateAVX512(SB), NOSPLIT, $0-72
 	MOVQ step+16(FP), R8
 	SHLQ $0x02, R8
 	MOVQ in+24(FP), R9
-	MOVQ n+40(FP), R10
+	MOVQ inPitch+32(FP), R10
 	SHLQ $0x02, R10
-	MOVQ channels+32(FP), R11
+	MOVQ channels+48(FP), R11
 
 channel:
-	MOVQ         ramps+56(FP), CX
+	MOVQ         ramps+72(FP), CX
 	VBROADCASTSS (AX), Y12
 	ADDQ         $0x00000004, AX
 	MOVQ         SI, R12
-	LEAQ         (SI)(R8*2), R13
-	MOVQ         n+40(FP), R14
+	MOVQ         R9, R13
+	LEAQ         (SI)(R8*2), R14
+	MOVQ         n+56(FP), R15
 
 vector:
-	PREFETCHT0   (R13)
-	PREFETCHT0   (R13)(DI*1)
+	PREFETCHT0   (R14)
+	PREFETCHT0   (R14)(DI*1)
 	VMOVUPD      (CX), Z0
 	VMOVUPD      (CX)(DX*1), Z1
 	VMOVUPD      (CX)(DX*2), Z2
@@ -1072,8 +1548,8 @@ vector:
 	VFMADD231PD  Z1, Z2, Z5
 	VMOVUPD      Z4, (CX)
 	VMOVUPD      Z5, (CX)(DX*1)
-	VMULPS       (R9), Y12, Y8
-	VMULPS       (R9)(R10*1), Y12, Y9
+	VMULPS       (R13), Y12, Y8
+	VMULPS       (R13)(R10*1), Y12, Y9
 	VMULPS       Y8, Y6, Y10
 	VMULPS       Y8, Y7, Y11
 	VFNMADD231PS Y9, Y7, Y10
@@ -1082,11 +1558,13 @@ vector:
 	VMOVUPS      Y11, (R12)(DI*1)
 	ADDQ         $0x00000040, CX
 	ADDQ         $0x00000020, R12
-	ADDQ         $0x00000020, R9
 	ADDQ         $0x00000020, R13
-	SUBQ         $0x08, R14
+	ADDQ         $0x00000020, R14
+	SUBQ         $0x08, R15
 	JG           vector
-	ADDQ         R10, R9
+	MOVQ         inStep+40(FP), CX
+	SHLQ         $0x02, CX
+	ADDQ         CX, R9
 	ADDQ         R8, SI
 	SUBQ         $0x01, R11
 	JG           channel
@@ -1320,23 +1798,23 @@ row:
 	VZEROUPPER
 	RET
 
-// func untangleAVX512(low *float32, high *float32, n int, twiddle *complex64)
+// func untangleAVX512(lowRe *float32, lowIm *float32, highRe *float32, highIm *float32, n int, twiddle *complex64)
 // Requires: AVX, AVX512F
-TEXT ·untangleAVX512(SB), NOSPLIT, $0-32
-	MOVQ         low+0(FP), AX
-	MOVQ         high+8(FP), CX
-	MOVQ         n+16(FP), DX
-	SHLQ         $0x02, DX
-	MOVQ         twiddle+24(FP), BX
-	VBROADCASTSS (BX), Z8
-	VBROADCASTSS 4(BX), Z9
-	MOVQ         n+16(FP), BX
+TEXT ·untangleAVX512(SB), NOSPLIT, $0-48
+	MOVQ         lowRe+0(FP), AX
+	MOVQ         lowIm+8(FP), CX
+	MOVQ         highRe+16(FP), DX
+	MOVQ         highIm+24(FP), BX
+	MOVQ         twiddle+40(FP), SI
+	VBROADCASTSS (SI), Z8
+	VBROADCASTSS 4(SI), Z9
+	MOVQ         n+32(FP), SI
 
 vector:
 	VMOVUPS      (AX), Z0
-	VMOVUPS      (AX)(DX*1), Z1
-	VMOVUPS      (CX), Z2
-	VMOVUPS      (CX)(DX*1), Z3
+	VMOVUPS      (CX), Z1
+	VMOVUPS      (DX), Z2
+	VMOVUPS      (BX), Z3
 	VADDPS       Z2, Z0, Z4
 	VSUBPS       Z3, Z1, Z5
 	VADDPS       Z3, Z1, Z1
@@ -1348,14 +1826,16 @@ vector:
 	VADDPS       Z6, Z4, Z0
 	VMOVUPS      Z0, (AX)
 	VSUBPS       Z6, Z4, Z0
-	VMOVUPS      Z0, (CX)
+	VMOVUPS      Z0, (DX)
 	VADDPS       Z5, Z7, Z0
-	VMOVUPS      Z0, (AX)(DX*1)
+	VMOVUPS      Z0, (CX)
 	VSUBPS       Z5, Z7, Z0
-	VMOVUPS      Z0, (CX)(DX*1)
+	VMOVUPS      Z0, (BX)
 	ADDQ         $0x00000040, AX
 	ADDQ         $0x00000040, CX
-	SUBQ         $0x10, BX
+	ADDQ         $0x00000040, DX
+	ADDQ         $0x00000040, BX
+	SUBQ         $0x10, SI
 	JG           vector
 	VZEROUPPER
 	RET
@@ -1391,5 +1871,1259 @@ vector:
 	VADDPD        X1, X0, X0
 	VADDPD        (AX), X0, X0
 	VMOVUPD       X0, (AX)
+	VZEROUPPER
+	RET
+
+// func panelAVX512(out *float32, in *float32, pitch int, n int)
+// Requires: AVX, AVX512F, MMX+
+TEXT ·panelAVX512(SB), NOSPLIT, $0-32
+	MOVQ   out+0(FP), AX
+	MOVQ   in+8(FP), CX
+	MOVQ   pitch+16(FP), DX
+	SHLQ   $0x02, DX
+	LEAQ   (DX)(DX*2), BX
+	IMUL3Q $0x00000010, DX, SI
+	ADDQ   CX, SI
+	MOVQ   n+24(FP), DI
+
+square:
+	MOVQ       CX, R8
+	VMOVUPS    (R8), Z0
+	VMOVUPS    (R8)(DX*1), Z1
+	VMOVUPS    (R8)(DX*2), Z2
+	VMOVUPS    (R8)(BX*1), Z3
+	LEAQ       (R8)(DX*4), R8
+	VMOVUPS    (R8), Z4
+	VMOVUPS    (R8)(DX*1), Z5
+	VMOVUPS    (R8)(DX*2), Z6
+	VMOVUPS    (R8)(BX*1), Z7
+	LEAQ       (R8)(DX*4), R8
+	VMOVUPS    (R8), Z8
+	VMOVUPS    (R8)(DX*1), Z9
+	VMOVUPS    (R8)(DX*2), Z10
+	VMOVUPS    (R8)(BX*1), Z11
+	LEAQ       (R8)(DX*4), R8
+	VMOVUPS    (R8), Z12
+	VMOVUPS    (R8)(DX*1), Z13
+	VMOVUPS    (R8)(DX*2), Z14
+	VMOVUPS    (R8)(BX*1), Z15
+	LEAQ       (R8)(DX*4), R8
+	PREFETCHT0 (SI)
+	PREFETCHT0 64(SI)
+	PREFETCHT0 128(SI)
+	PREFETCHT0 192(SI)
+	PREFETCHT0 256(SI)
+	PREFETCHT0 320(SI)
+	PREFETCHT0 384(SI)
+	PREFETCHT0 448(SI)
+	PREFETCHT0 512(SI)
+	PREFETCHT0 576(SI)
+	PREFETCHT0 640(SI)
+	PREFETCHT0 704(SI)
+	PREFETCHT0 768(SI)
+	PREFETCHT0 832(SI)
+	PREFETCHT0 896(SI)
+	PREFETCHT0 960(SI)
+	VUNPCKLPS  Z1, Z0, Z16
+	VUNPCKHPS  Z1, Z0, Z17
+	VUNPCKLPS  Z3, Z2, Z18
+	VUNPCKHPS  Z3, Z2, Z19
+	VUNPCKLPS  Z5, Z4, Z20
+	VUNPCKHPS  Z5, Z4, Z21
+	VUNPCKLPS  Z7, Z6, Z22
+	VUNPCKHPS  Z7, Z6, Z23
+	VUNPCKLPS  Z9, Z8, Z24
+	VUNPCKHPS  Z9, Z8, Z25
+	VUNPCKLPS  Z11, Z10, Z26
+	VUNPCKHPS  Z11, Z10, Z27
+	VUNPCKLPS  Z13, Z12, Z28
+	VUNPCKHPS  Z13, Z12, Z29
+	VUNPCKLPS  Z15, Z14, Z30
+	VUNPCKHPS  Z15, Z14, Z31
+	VUNPCKLPD  Z18, Z16, Z0
+	VUNPCKHPD  Z18, Z16, Z1
+	VUNPCKLPD  Z19, Z17, Z2
+	VUNPCKHPD  Z19, Z17, Z3
+	VUNPCKLPD  Z22, Z20, Z4
+	VUNPCKHPD  Z22, Z20, Z5
+	VUNPCKLPD  Z23, Z21, Z6
+	VUNPCKHPD  Z23, Z21, Z7
+	VUNPCKLPD  Z26, Z24, Z8
+	VUNPCKHPD  Z26, Z24, Z9
+	VUNPCKLPD  Z27, Z25, Z10
+	VUNPCKHPD  Z27, Z25, Z11
+	VUNPCKLPD  Z30, Z28, Z12
+	VUNPCKHPD  Z30, Z28, Z13
+	VUNPCKLPD  Z31, Z29, Z14
+	VUNPCKHPD  Z31, Z29, Z15
+	VSHUFF32X4 $0x88, Z4, Z0, Z16
+	VSHUFF32X4 $0xdd, Z4, Z0, Z20
+	VSHUFF32X4 $0x88, Z5, Z1, Z17
+	VSHUFF32X4 $0xdd, Z5, Z1, Z21
+	VSHUFF32X4 $0x88, Z6, Z2, Z18
+	VSHUFF32X4 $0xdd, Z6, Z2, Z22
+	VSHUFF32X4 $0x88, Z7, Z3, Z19
+	VSHUFF32X4 $0xdd, Z7, Z3, Z23
+	VSHUFF32X4 $0x88, Z12, Z8, Z24
+	VSHUFF32X4 $0xdd, Z12, Z8, Z28
+	VSHUFF32X4 $0x88, Z13, Z9, Z25
+	VSHUFF32X4 $0xdd, Z13, Z9, Z29
+	VSHUFF32X4 $0x88, Z14, Z10, Z26
+	VSHUFF32X4 $0xdd, Z14, Z10, Z30
+	VSHUFF32X4 $0x88, Z15, Z11, Z27
+	VSHUFF32X4 $0xdd, Z15, Z11, Z31
+	VSHUFF32X4 $0x88, Z24, Z16, Z0
+	VSHUFF32X4 $0xdd, Z24, Z16, Z8
+	VSHUFF32X4 $0x88, Z25, Z17, Z1
+	VSHUFF32X4 $0xdd, Z25, Z17, Z9
+	VSHUFF32X4 $0x88, Z26, Z18, Z2
+	VSHUFF32X4 $0xdd, Z26, Z18, Z10
+	VSHUFF32X4 $0x88, Z27, Z19, Z3
+	VSHUFF32X4 $0xdd, Z27, Z19, Z11
+	VSHUFF32X4 $0x88, Z28, Z20, Z4
+	VSHUFF32X4 $0xdd, Z28, Z20, Z12
+	VSHUFF32X4 $0x88, Z29, Z21, Z5
+	VSHUFF32X4 $0xdd, Z29, Z21, Z13
+	VSHUFF32X4 $0x88, Z30, Z22, Z6
+	VSHUFF32X4 $0xdd, Z30, Z22, Z14
+	VSHUFF32X4 $0x88, Z31, Z23, Z7
+	VSHUFF32X4 $0xdd, Z31, Z23, Z15
+	VMOVUPS    Z0, (AX)
+	VMOVUPS    Z1, 64(AX)
+	VMOVUPS    Z2, 128(AX)
+	VMOVUPS    Z3, 192(AX)
+	VMOVUPS    Z4, 256(AX)
+	VMOVUPS    Z5, 320(AX)
+	VMOVUPS    Z6, 384(AX)
+	VMOVUPS    Z7, 448(AX)
+	VMOVUPS    Z8, 512(AX)
+	VMOVUPS    Z9, 576(AX)
+	VMOVUPS    Z10, 640(AX)
+	VMOVUPS    Z11, 704(AX)
+	VMOVUPS    Z12, 768(AX)
+	VMOVUPS    Z13, 832(AX)
+	VMOVUPS    Z14, 896(AX)
+	VMOVUPS    Z15, 960(AX)
+	ADDQ       $0x00000040, CX
+	ADDQ       $0x00000400, AX
+	ADDQ       $0x00000400, SI
+	SUBQ       $0x10, DI
+	JG         square
+	VZEROUPPER
+	RET
+
+// func outer1AVX512(out *float32, step int, growth int, wanted uint32, keep uint32, a *float32, aStep int, b *float32, bStep int, pitch int, n int, channels int)
+// Requires: AVX, AVX512F, AVX512VL, MMX+
+TEXT ·outer1AVX512(SB), NOSPLIT, $264-88
+	MOVQ   out+0(FP), AX
+	MOVQ   a+32(FP), CX
+	MOVQ   b+48(FP), DX
+	MOVQ   pitch+64(FP), BX
+	SHLQ   $0x02, BX
+	MOVQ   growth+16(FP), SI
+	SHLQ   $0x02, SI
+	LEAQ   (BX)(BX*2), DI
+	IMUL3Q $0x00000010, BX, R8
+	MOVQ   channels+80(FP), R8
+	MOVQ   R8, 256(SP)
+
+channel:
+	VXORPS X16, X16, X16
+	VXORPS X17, X17, X17
+	VXORPS X18, X18, X18
+	VXORPS X19, X19, X19
+	VXORPS X20, X20, X20
+	VXORPS X21, X21, X21
+	VXORPS X22, X22, X22
+	VXORPS X23, X23, X23
+	MOVQ   CX, R8
+	MOVQ   DX, R10
+	LEAQ   (R8)(BX*4), R9
+	LEAQ   (R8)(BX*8), R11
+	MOVQ   AX, R12
+	MOVQ   step+8(FP), R13
+	SHLQ   $0x02, R13
+	MOVQ   n+72(FP), R14
+
+spectra:
+	PREFETCHT0     (R12)
+	PREFETCHT0     (R12)(SI*1)
+	ADDQ           R13, R12
+	ADDQ           SI, R13
+	PREFETCHT1     (R11)
+	VMOVUPS        (R10), Z2
+	VBROADCASTSS   (R8), Z0
+	VFMADD231PS    Z0, Z2, Z16
+	VBROADCASTSS   (R8)(BX*1), Z1
+	VFMADD231PS    Z1, Z2, Z17
+	VBROADCASTSS   (R8)(BX*2), Z0
+	VFMADD231PS    Z0, Z2, Z18
+	VBROADCASTSS   (R8)(DI*1), Z1
+	VFMADD231PS    Z1, Z2, Z19
+	VBROADCASTSS   (R9), Z0
+	VFMADD231PS    Z0, Z2, Z20
+	VBROADCASTSS   (R9)(BX*1), Z1
+	VFMADD231PS    Z1, Z2, Z21
+	VBROADCASTSS   (R9)(BX*2), Z0
+	VFMADD231PS    Z0, Z2, Z22
+	VBROADCASTSS   (R9)(DI*1), Z1
+	VFMADD231PS    Z1, Z2, Z23
+	VMOVUPS        64(R10), Z2
+	VBROADCASTSS   4(R8), Z0
+	VFMADD231PS    Z0, Z2, Z16
+	VBROADCASTSS   4(R8)(BX*1), Z1
+	VFMADD231PS    Z1, Z2, Z17
+	VBROADCASTSS   4(R8)(BX*2), Z0
+	VFMADD231PS    Z0, Z2, Z18
+	VBROADCASTSS   4(R8)(DI*1), Z1
+	VFMADD231PS    Z1, Z2, Z19
+	VBROADCASTSS   4(R9), Z0
+	VFMADD231PS    Z0, Z2, Z20
+	VBROADCASTSS   4(R9)(BX*1), Z1
+	VFMADD231PS    Z1, Z2, Z21
+	VBROADCASTSS   4(R9)(BX*2), Z0
+	VFMADD231PS    Z0, Z2, Z22
+	VBROADCASTSS   4(R9)(DI*1), Z1
+	VFMADD231PS    Z1, Z2, Z23
+	PREFETCHT1     64(R11)
+	VMOVUPS        128(R10), Z2
+	VBROADCASTSS   8(R8), Z0
+	VFMADD231PS    Z0, Z2, Z16
+	VBROADCASTSS   8(R8)(BX*1), Z1
+	VFMADD231PS    Z1, Z2, Z17
+	VBROADCASTSS   8(R8)(BX*2), Z0
+	VFMADD231PS    Z0, Z2, Z18
+	VBROADCASTSS   8(R8)(DI*1), Z1
+	VFMADD231PS    Z1, Z2, Z19
+	VBROADCASTSS   8(R9), Z0
+	VFMADD231PS    Z0, Z2, Z20
+	VBROADCASTSS   8(R9)(BX*1), Z1
+	VFMADD231PS    Z1, Z2, Z21
+	VBROADCASTSS   8(R9)(BX*2), Z0
+	VFMADD231PS    Z0, Z2, Z22
+	VBROADCASTSS   8(R9)(DI*1), Z1
+	VFMADD231PS    Z1, Z2, Z23
+	VMOVUPS        192(R10), Z2
+	VBROADCASTSS   12(R8), Z0
+	VFMADD231PS    Z0, Z2, Z16
+	VBROADCASTSS   12(R8)(BX*1), Z1
+	VFMADD231PS    Z1, Z2, Z17
+	VBROADCASTSS   12(R8)(BX*2), Z0
+	VFMADD231PS    Z0, Z2, Z18
+	VBROADCASTSS   12(R8)(DI*1), Z1
+	VFMADD231PS    Z1, Z2, Z19
+	VBROADCASTSS   12(R9), Z0
+	VFMADD231PS    Z0, Z2, Z20
+	VBROADCASTSS   12(R9)(BX*1), Z1
+	VFMADD231PS    Z1, Z2, Z21
+	VBROADCASTSS   12(R9)(BX*2), Z0
+	VFMADD231PS    Z0, Z2, Z22
+	VBROADCASTSS   12(R9)(DI*1), Z1
+	VFMADD231PS    Z1, Z2, Z23
+	PREFETCHT1     128(R11)
+	VMOVUPS        256(R10), Z2
+	VBROADCASTSS   16(R8), Z0
+	VFMADD231PS    Z0, Z2, Z16
+	VBROADCASTSS   16(R8)(BX*1), Z1
+	VFMADD231PS    Z1, Z2, Z17
+	VBROADCASTSS   16(R8)(BX*2), Z0
+	VFMADD231PS    Z0, Z2, Z18
+	VBROADCASTSS   16(R8)(DI*1), Z1
+	VFMADD231PS    Z1, Z2, Z19
+	VBROADCASTSS   16(R9), Z0
+	VFMADD231PS    Z0, Z2, Z20
+	VBROADCASTSS   16(R9)(BX*1), Z1
+	VFMADD231PS    Z1, Z2, Z21
+	VBROADCASTSS   16(R9)(BX*2), Z0
+	VFMADD231PS    Z0, Z2, Z22
+	VBROADCASTSS   16(R9)(DI*1), Z1
+	VFMADD231PS    Z1, Z2, Z23
+	VMOVUPS        320(R10), Z2
+	VBROADCASTSS   20(R8), Z0
+	VFMADD231PS    Z0, Z2, Z16
+	VBROADCASTSS   20(R8)(BX*1), Z1
+	VFMADD231PS    Z1, Z2, Z17
+	VBROADCASTSS   20(R8)(BX*2), Z0
+	VFMADD231PS    Z0, Z2, Z18
+	VBROADCASTSS   20(R8)(DI*1), Z1
+	VFMADD231PS    Z1, Z2, Z19
+	VBROADCASTSS   20(R9), Z0
+	VFMADD231PS    Z0, Z2, Z20
+	VBROADCASTSS   20(R9)(BX*1), Z1
+	VFMADD231PS    Z1, Z2, Z21
+	VBROADCASTSS   20(R9)(BX*2), Z0
+	VFMADD231PS    Z0, Z2, Z22
+	VBROADCASTSS   20(R9)(DI*1), Z1
+	VFMADD231PS    Z1, Z2, Z23
+	PREFETCHT1     192(R11)
+	VMOVUPS        384(R10), Z2
+	VBROADCASTSS   24(R8), Z0
+	VFMADD231PS    Z0, Z2, Z16
+	VBROADCASTSS   24(R8)(BX*1), Z1
+	VFMADD231PS    Z1, Z2, Z17
+	VBROADCASTSS   24(R8)(BX*2), Z0
+	VFMADD231PS    Z0, Z2, Z18
+	VBROADCASTSS   24(R8)(DI*1), Z1
+	VFMADD231PS    Z1, Z2, Z19
+	VBROADCASTSS   24(R9), Z0
+	VFMADD231PS    Z0, Z2, Z20
+	VBROADCASTSS   24(R9)(BX*1), Z1
+	VFMADD231PS    Z1, Z2, Z21
+	VBROADCASTSS   24(R9)(BX*2), Z0
+	VFMADD231PS    Z0, Z2, Z22
+	VBROADCASTSS   24(R9)(DI*1), Z1
+	VFMADD231PS    Z1, Z2, Z23
+	VMOVUPS        448(R10), Z2
+	VBROADCASTSS   28(R8), Z0
+	VFMADD231PS    Z0, Z2, Z16
+	VBROADCASTSS   28(R8)(BX*1), Z1
+	VFMADD231PS    Z1, Z2, Z17
+	VBROADCASTSS   28(R8)(BX*2), Z0
+	VFMADD231PS    Z0, Z2, Z18
+	VBROADCASTSS   28(R8)(DI*1), Z1
+	VFMADD231PS    Z1, Z2, Z19
+	VBROADCASTSS   28(R9), Z0
+	VFMADD231PS    Z0, Z2, Z20
+	VBROADCASTSS   28(R9)(BX*1), Z1
+	VFMADD231PS    Z1, Z2, Z21
+	VBROADCASTSS   28(R9)(BX*2), Z0
+	VFMADD231PS    Z0, Z2, Z22
+	VBROADCASTSS   28(R9)(DI*1), Z1
+	VFMADD231PS    Z1, Z2, Z23
+	PREFETCHT1     256(R11)
+	VMOVUPS        512(R10), Z2
+	VBROADCASTSS   32(R8), Z0
+	VFMADD231PS    Z0, Z2, Z16
+	VBROADCASTSS   32(R8)(BX*1), Z1
+	VFMADD231PS    Z1, Z2, Z17
+	VBROADCASTSS   32(R8)(BX*2), Z0
+	VFMADD231PS    Z0, Z2, Z18
+	VBROADCASTSS   32(R8)(DI*1), Z1
+	VFMADD231PS    Z1, Z2, Z19
+	VBROADCASTSS   32(R9), Z0
+	VFMADD231PS    Z0, Z2, Z20
+	VBROADCASTSS   32(R9)(BX*1), Z1
+	VFMADD231PS    Z1, Z2, Z21
+	VBROADCASTSS   32(R9)(BX*2), Z0
+	VFMADD231PS    Z0, Z2, Z22
+	VBROADCASTSS   32(R9)(DI*1), Z1
+	VFMADD231PS    Z1, Z2, Z23
+	VMOVUPS        576(R10), Z2
+	VBROADCASTSS   36(R8), Z0
+	VFMADD231PS    Z0, Z2, Z16
+	VBROADCASTSS   36(R8)(BX*1), Z1
+	VFMADD231PS    Z1, Z2, Z17
+	VBROADCASTSS   36(R8)(BX*2), Z0
+	VFMADD231PS    Z0, Z2, Z18
+	VBROADCASTSS   36(R8)(DI*1), Z1
+	VFMADD231PS    Z1, Z2, Z19
+	VBROADCASTSS   36(R9), Z0
+	VFMADD231PS    Z0, Z2, Z20
+	VBROADCASTSS   36(R9)(BX*1), Z1
+	VFMADD231PS    Z1, Z2, Z21
+	VBROADCASTSS   36(R9)(BX*2), Z0
+	VFMADD231PS    Z0, Z2, Z22
+	VBROADCASTSS   36(R9)(DI*1), Z1
+	VFMADD231PS    Z1, Z2, Z23
+	PREFETCHT1     320(R11)
+	VMOVUPS        640(R10), Z2
+	VBROADCASTSS   40(R8), Z0
+	VFMADD231PS    Z0, Z2, Z16
+	VBROADCASTSS   40(R8)(BX*1), Z1
+	VFMADD231PS    Z1, Z2, Z17
+	VBROADCASTSS   40(R8)(BX*2), Z0
+	VFMADD231PS    Z0, Z2, Z18
+	VBROADCASTSS   40(R8)(DI*1), Z1
+	VFMADD231PS    Z1, Z2, Z19
+	VBROADCASTSS   40(R9), Z0
+	VFMADD231PS    Z0, Z2, Z20
+	VBROADCASTSS   40(R9)(BX*1), Z1
+	VFMADD231PS    Z1, Z2, Z21
+	VBROADCASTSS   40(R9)(BX*2), Z0
+	VFMADD231PS    Z0, Z2, Z22
+	VBROADCASTSS   40(R9)(DI*1), Z1
+	VFMADD231PS    Z1, Z2, Z23
+	VMOVUPS        704(R10), Z2
+	VBROADCASTSS   44(R8), Z0
+	VFMADD231PS    Z0, Z2, Z16
+	VBROADCASTSS   44(R8)(BX*1), Z1
+	VFMADD231PS    Z1, Z2, Z17
+	VBROADCASTSS   44(R8)(BX*2), Z0
+	VFMADD231PS    Z0, Z2, Z18
+	VBROADCASTSS   44(R8)(DI*1), Z1
+	VFMADD231PS    Z1, Z2, Z19
+	VBROADCASTSS   44(R9), Z0
+	VFMADD231PS    Z0, Z2, Z20
+	VBROADCASTSS   44(R9)(BX*1), Z1
+	VFMADD231PS    Z1, Z2, Z21
+	VBROADCASTSS   44(R9)(BX*2), Z0
+	VFMADD231PS    Z0, Z2, Z22
+	VBROADCASTSS   44(R9)(DI*1), Z1
+	VFMADD231PS    Z1, Z2, Z23
+	PREFETCHT1     384(R11)
+	VMOVUPS        768(R10), Z2
+	VBROADCASTSS   48(R8), Z0
+	VFMADD231PS    Z0, Z2, Z16
+	VBROADCASTSS   48(R8)(BX*1), Z1
+	VFMADD231PS    Z1, Z2, Z17
+	VBROADCASTSS   48(R8)(BX*2), Z0
+	VFMADD231PS    Z0, Z2, Z18
+	VBROADCASTSS   48(R8)(DI*1), Z1
+	VFMADD231PS    Z1, Z2, Z19
+	VBROADCASTSS   48(R9), Z0
+	VFMADD231PS    Z0, Z2, Z20
+	VBROADCASTSS   48(R9)(BX*1), Z1
+	VFMADD231PS    Z1, Z2, Z21
+	VBROADCASTSS   48(R9)(BX*2), Z0
+	VFMADD231PS    Z0, Z2, Z22
+	VBROADCASTSS   48(R9)(DI*1), Z1
+	VFMADD231PS    Z1, Z2, Z23
+	VMOVUPS        832(R10), Z2
+	VBROADCASTSS   52(R8), Z0
+	VFMADD231PS    Z0, Z2, Z16
+	VBROADCASTSS   52(R8)(BX*1), Z1
+	VFMADD231PS    Z1, Z2, Z17
+	VBROADCASTSS   52(R8)(BX*2), Z0
+	VFMADD231PS    Z0, Z2, Z18
+	VBROADCASTSS   52(R8)(DI*1), Z1
+	VFMADD231PS    Z1, Z2, Z19
+	VBROADCASTSS   52(R9), Z0
+	VFMADD231PS    Z0, Z2, Z20
+	VBROADCASTSS   52(R9)(BX*1), Z1
+	VFMADD231PS    Z1, Z2, Z21
+	VBROADCASTSS   52(R9)(BX*2), Z0
+	VFMADD231PS    Z0, Z2, Z22
+	VBROADCASTSS   52(R9)(DI*1), Z1
+	VFMADD231PS    Z1, Z2, Z23
+	PREFETCHT1     448(R11)
+	VMOVUPS        896(R10), Z2
+	VBROADCASTSS   56(R8), Z0
+	VFMADD231PS    Z0, Z2, Z16
+	VBROADCASTSS   56(R8)(BX*1), Z1
+	VFMADD231PS    Z1, Z2, Z17
+	VBROADCASTSS   56(R8)(BX*2), Z0
+	VFMADD231PS    Z0, Z2, Z18
+	VBROADCASTSS   56(R8)(DI*1), Z1
+	VFMADD231PS    Z1, Z2, Z19
+	VBROADCASTSS   56(R9), Z0
+	VFMADD231PS    Z0, Z2, Z20
+	VBROADCASTSS   56(R9)(BX*1), Z1
+	VFMADD231PS    Z1, Z2, Z21
+	VBROADCASTSS   56(R9)(BX*2), Z0
+	VFMADD231PS    Z0, Z2, Z22
+	VBROADCASTSS   56(R9)(DI*1), Z1
+	VFMADD231PS    Z1, Z2, Z23
+	VMOVUPS        960(R10), Z2
+	VBROADCASTSS   60(R8), Z0
+	VFMADD231PS    Z0, Z2, Z16
+	VBROADCASTSS   60(R8)(BX*1), Z1
+	VFMADD231PS    Z1, Z2, Z17
+	VBROADCASTSS   60(R8)(BX*2), Z0
+	VFMADD231PS    Z0, Z2, Z18
+	VBROADCASTSS   60(R8)(DI*1), Z1
+	VFMADD231PS    Z1, Z2, Z19
+	VBROADCASTSS   60(R9), Z0
+	VFMADD231PS    Z0, Z2, Z20
+	VBROADCASTSS   60(R9)(BX*1), Z1
+	VFMADD231PS    Z1, Z2, Z21
+	VBROADCASTSS   60(R9)(BX*2), Z0
+	VFMADD231PS    Z0, Z2, Z22
+	VBROADCASTSS   60(R9)(DI*1), Z1
+	VFMADD231PS    Z1, Z2, Z23
+	ADDQ           $0x00000040, R8
+	ADDQ           $0x00000040, R9
+	ADDQ           $0x00000200, R11
+	ADDQ           $0x00000400, R10
+	SUBQ           $0x10, R14
+	JG             spectra
+	MOVL           $0x3f800000, R8
+	VPBROADCASTD   R8, Z0
+	VPERMILPS      $0xb1, Z17, Z17
+	VFMSUBADD231PS Z0, Z16, Z17
+	VMOVUPS        Z17, (SP)
+	VPERMILPS      $0xb1, Z19, Z19
+	VFMSUBADD231PS Z0, Z18, Z19
+	VMOVUPS        Z19, 64(SP)
+	VPERMILPS      $0xb1, Z21, Z21
+	VFMSUBADD231PS Z0, Z20, Z21
+	VMOVUPS        Z21, 128(SP)
+	VPERMILPS      $0xb1, Z23, Z23
+	VFMSUBADD231PS Z0, Z22, Z23
+	VMOVUPS        Z23, 192(SP)
+	MOVQ           AX, R8
+	MOVQ           step+8(FP), R9
+	SHLQ           $0x02, R9
+	MOVL           keep+28(FP), R10
+	VPBROADCASTD   R10, Y0
+	MOVL           wanted+24(FP), R10
+	TESTL          $0x00000001, R10
+	JE             after0_0
+	VMOVUPS        (SP), X1
+	VINSERTF128    $0x01, 64(SP), Y1, Y1
+	VANDPS         (R8), Y0, Y2
+	VADDPS         Y2, Y1, Y1
+	VMOVUPS        Y1, (R8)
+
+after0_0:
+	TESTL       $0x00000002, R10
+	JE          after0_1
+	VMOVUPS     128(SP), X1
+	VINSERTF128 $0x01, 192(SP), Y1, Y1
+	VANDPS      (R8)(SI*1), Y0, Y2
+	VADDPS      Y2, Y1, Y1
+	VMOVUPS     Y1, (R8)(SI*1)
+
+after0_1:
+	ADDQ        R9, R8
+	ADDQ        SI, R9
+	TESTL       $0x00000004, R10
+	JE          after1_0
+	VMOVUPS     16(SP), X1
+	VINSERTF128 $0x01, 80(SP), Y1, Y1
+	VANDPS      (R8), Y0, Y2
+	VADDPS      Y2, Y1, Y1
+	VMOVUPS     Y1, (R8)
+
+after1_0:
+	TESTL       $0x00000008, R10
+	JE          after1_1
+	VMOVUPS     144(SP), X1
+	VINSERTF128 $0x01, 208(SP), Y1, Y1
+	VANDPS      (R8)(SI*1), Y0, Y2
+	VADDPS      Y2, Y1, Y1
+	VMOVUPS     Y1, (R8)(SI*1)
+
+after1_1:
+	ADDQ        R9, R8
+	ADDQ        SI, R9
+	TESTL       $0x00000010, R10
+	JE          after2_0
+	VMOVUPS     32(SP), X1
+	VINSERTF128 $0x01, 96(SP), Y1, Y1
+	VANDPS      (R8), Y0, Y2
+	VADDPS      Y2, Y1, Y1
+	VMOVUPS     Y1, (R8)
+
+after2_0:
+	TESTL       $0x00000020, R10
+	JE          after2_1
+	VMOVUPS     160(SP), X1
+	VINSERTF128 $0x01, 224(SP), Y1, Y1
+	VANDPS      (R8)(SI*1), Y0, Y2
+	VADDPS      Y2, Y1, Y1
+	VMOVUPS     Y1, (R8)(SI*1)
+
+after2_1:
+	ADDQ        R9, R8
+	ADDQ        SI, R9
+	TESTL       $0x00000040, R10
+	JE          after3_0
+	VMOVUPS     48(SP), X1
+	VINSERTF128 $0x01, 112(SP), Y1, Y1
+	VANDPS      (R8), Y0, Y2
+	VADDPS      Y2, Y1, Y1
+	VMOVUPS     Y1, (R8)
+
+after3_0:
+	TESTL       $0x00000080, R10
+	JE          after3_1
+	VMOVUPS     176(SP), X1
+	VINSERTF128 $0x01, 240(SP), Y1, Y1
+	VANDPS      (R8)(SI*1), Y0, Y2
+	VADDPS      Y2, Y1, Y1
+	VMOVUPS     Y1, (R8)(SI*1)
+
+after3_1:
+	ADDQ R9, R8
+	ADDQ SI, R9
+	ADDQ $0x00000020, AX
+	MOVQ aStep+40(FP), R8
+	SHLQ $0x02, R8
+	ADDQ R8, CX
+	MOVQ bStep+56(FP), R8
+	SHLQ $0x02, R8
+	ADDQ R8, DX
+	DECQ 256(SP)
+	JG   channel
+	VZEROUPPER
+	RET
+
+// func outer2AVX512(out *float32, step int, growth int, wanted uint32, keep uint32, a *float32, aStep int, b *float32, bStep int, pitch int, n int, channels int)
+// Requires: AVX, AVX512F, AVX512VL, MMX+
+TEXT ·outer2AVX512(SB), NOSPLIT, $520-88
+	MOVQ   out+0(FP), AX
+	MOVQ   a+32(FP), CX
+	MOVQ   b+48(FP), DX
+	MOVQ   pitch+64(FP), BX
+	SHLQ   $0x02, BX
+	MOVQ   growth+16(FP), SI
+	SHLQ   $0x02, SI
+	LEAQ   (BX)(BX*2), DI
+	IMUL3Q $0x00000010, BX, R8
+	MOVQ   channels+80(FP), R9
+	MOVQ   R9, 512(SP)
+
+channel:
+	VXORPS X16, X16, X16
+	VXORPS X17, X17, X17
+	VXORPS X18, X18, X18
+	VXORPS X19, X19, X19
+	VXORPS X20, X20, X20
+	VXORPS X21, X21, X21
+	VXORPS X22, X22, X22
+	VXORPS X23, X23, X23
+	VXORPS X24, X24, X24
+	VXORPS X25, X25, X25
+	VXORPS X26, X26, X26
+	VXORPS X27, X27, X27
+	VXORPS X28, X28, X28
+	VXORPS X29, X29, X29
+	VXORPS X30, X30, X30
+	VXORPS X31, X31, X31
+	MOVQ   CX, R9
+	MOVQ   DX, R11
+	LEAQ   (R9)(BX*4), R10
+	LEAQ   (R9)(BX*8), R12
+	MOVQ   AX, R13
+	MOVQ   step+8(FP), R14
+	SHLQ   $0x02, R14
+	MOVQ   n+72(FP), R15
+
+spectra:
+	PREFETCHT0     (R13)
+	PREFETCHT0     (R13)(SI*1)
+	ADDQ           R14, R13
+	ADDQ           SI, R14
+	PREFETCHT1     (R12)
+	VMOVUPS        (R11), Z2
+	VMOVUPS        (R11)(R8*1), Z3
+	VBROADCASTSS   (R9), Z0
+	VFMADD231PS    Z0, Z2, Z16
+	VFMADD231PS    Z0, Z3, Z17
+	VBROADCASTSS   (R9)(BX*1), Z1
+	VFMADD231PS    Z1, Z2, Z18
+	VFMADD231PS    Z1, Z3, Z19
+	VBROADCASTSS   (R9)(BX*2), Z0
+	VFMADD231PS    Z0, Z2, Z20
+	VFMADD231PS    Z0, Z3, Z21
+	VBROADCASTSS   (R9)(DI*1), Z1
+	VFMADD231PS    Z1, Z2, Z22
+	VFMADD231PS    Z1, Z3, Z23
+	VBROADCASTSS   (R10), Z0
+	VFMADD231PS    Z0, Z2, Z24
+	VFMADD231PS    Z0, Z3, Z25
+	VBROADCASTSS   (R10)(BX*1), Z1
+	VFMADD231PS    Z1, Z2, Z26
+	VFMADD231PS    Z1, Z3, Z27
+	VBROADCASTSS   (R10)(BX*2), Z0
+	VFMADD231PS    Z0, Z2, Z28
+	VFMADD231PS    Z0, Z3, Z29
+	VBROADCASTSS   (R10)(DI*1), Z1
+	VFMADD231PS    Z1, Z2, Z30
+	VFMADD231PS    Z1, Z3, Z31
+	VMOVUPS        64(R11), Z2
+	VMOVUPS        64(R11)(R8*1), Z3
+	VBROADCASTSS   4(R9), Z0
+	VFMADD231PS    Z0, Z2, Z16
+	VFMADD231PS    Z0, Z3, Z17
+	VBROADCASTSS   4(R9)(BX*1), Z1
+	VFMADD231PS    Z1, Z2, Z18
+	VFMADD231PS    Z1, Z3, Z19
+	VBROADCASTSS   4(R9)(BX*2), Z0
+	VFMADD231PS    Z0, Z2, Z20
+	VFMADD231PS    Z0, Z3, Z21
+	VBROADCASTSS   4(R9)(DI*1), Z1
+	VFMADD231PS    Z1, Z2, Z22
+	VFMADD231PS    Z1, Z3, Z23
+	VBROADCASTSS   4(R10), Z0
+	VFMADD231PS    Z0, Z2, Z24
+	VFMADD231PS    Z0, Z3, Z25
+	VBROADCASTSS   4(R10)(BX*1), Z1
+	VFMADD231PS    Z1, Z2, Z26
+	VFMADD231PS    Z1, Z3, Z27
+	VBROADCASTSS   4(R10)(BX*2), Z0
+	VFMADD231PS    Z0, Z2, Z28
+	VFMADD231PS    Z0, Z3, Z29
+	VBROADCASTSS   4(R10)(DI*1), Z1
+	VFMADD231PS    Z1, Z2, Z30
+	VFMADD231PS    Z1, Z3, Z31
+	PREFETCHT1     64(R12)
+	VMOVUPS        128(R11), Z2
+	VMOVUPS        128(R11)(R8*1), Z3
+	VBROADCASTSS   8(R9), Z0
+	VFMADD231PS    Z0, Z2, Z16
+	VFMADD231PS    Z0, Z3, Z17
+	VBROADCASTSS   8(R9)(BX*1), Z1
+	VFMADD231PS    Z1, Z2, Z18
+	VFMADD231PS    Z1, Z3, Z19
+	VBROADCASTSS   8(R9)(BX*2), Z0
+	VFMADD231PS    Z0, Z2, Z20
+	VFMADD231PS    Z0, Z3, Z21
+	VBROADCASTSS   8(R9)(DI*1), Z1
+	VFMADD231PS    Z1, Z2, Z22
+	VFMADD231PS    Z1, Z3, Z23
+	VBROADCASTSS   8(R10), Z0
+	VFMADD231PS    Z0, Z2, Z24
+	VFMADD231PS    Z0, Z3, Z25
+	VBROADCASTSS   8(R10)(BX*1), Z1
+	VFMADD231PS    Z1, Z2, Z26
+	VFMADD231PS    Z1, Z3, Z27
+	VBROADCASTSS   8(R10)(BX*2), Z0
+	VFMADD231PS    Z0, Z2, Z28
+	VFMADD231PS    Z0, Z3, Z29
+	VBROADCASTSS   8(R10)(DI*1), Z1
+	VFMADD231PS    Z1, Z2, Z30
+	VFMADD231PS    Z1, Z3, Z31
+	VMOVUPS        192(R11), Z2
+	VMOVUPS        192(R11)(R8*1), Z3
+	VBROADCASTSS   12(R9), Z0
+	VFMADD231PS    Z0, Z2, Z16
+	VFMADD231PS    Z0, Z3, Z17
+	VBROADCASTSS   12(R9)(BX*1), Z1
+	VFMADD231PS    Z1, Z2, Z18
+	VFMADD231PS    Z1, Z3, Z19
+	VBROADCASTSS   12(R9)(BX*2), Z0
+	VFMADD231PS    Z0, Z2, Z20
+	VFMADD231PS    Z0, Z3, Z21
+	VBROADCASTSS   12(R9)(DI*1), Z1
+	VFMADD231PS    Z1, Z2, Z22
+	VFMADD231PS    Z1, Z3, Z23
+	VBROADCASTSS   12(R10), Z0
+	VFMADD231PS    Z0, Z2, Z24
+	VFMADD231PS    Z0, Z3, Z25
+	VBROADCASTSS   12(R10)(BX*1), Z1
+	VFMADD231PS    Z1, Z2, Z26
+	VFMADD231PS    Z1, Z3, Z27
+	VBROADCASTSS   12(R10)(BX*2), Z0
+	VFMADD231PS    Z0, Z2, Z28
+	VFMADD231PS    Z0, Z3, Z29
+	VBROADCASTSS   12(R10)(DI*1), Z1
+	VFMADD231PS    Z1, Z2, Z30
+	VFMADD231PS    Z1, Z3, Z31
+	PREFETCHT1     128(R12)
+	VMOVUPS        256(R11), Z2
+	VMOVUPS        256(R11)(R8*1), Z3
+	VBROADCASTSS   16(R9), Z0
+	VFMADD231PS    Z0, Z2, Z16
+	VFMADD231PS    Z0, Z3, Z17
+	VBROADCASTSS   16(R9)(BX*1), Z1
+	VFMADD231PS    Z1, Z2, Z18
+	VFMADD231PS    Z1, Z3, Z19
+	VBROADCASTSS   16(R9)(BX*2), Z0
+	VFMADD231PS    Z0, Z2, Z20
+	VFMADD231PS    Z0, Z3, Z21
+	VBROADCASTSS   16(R9)(DI*1), Z1
+	VFMADD231PS    Z1, Z2, Z22
+	VFMADD231PS    Z1, Z3, Z23
+	VBROADCASTSS   16(R10), Z0
+	VFMADD231PS    Z0, Z2, Z24
+	VFMADD231PS    Z0, Z3, Z25
+	VBROADCASTSS   16(R10)(BX*1), Z1
+	VFMADD231PS    Z1, Z2, Z26
+	VFMADD231PS    Z1, Z3, Z27
+	VBROADCASTSS   16(R10)(BX*2), Z0
+	VFMADD231PS    Z0, Z2, Z28
+	VFMADD231PS    Z0, Z3, Z29
+	VBROADCASTSS   16(R10)(DI*1), Z1
+	VFMADD231PS    Z1, Z2, Z30
+	VFMADD231PS    Z1, Z3, Z31
+	VMOVUPS        320(R11), Z2
+	VMOVUPS        320(R11)(R8*1), Z3
+	VBROADCASTSS   20(R9), Z0
+	VFMADD231PS    Z0, Z2, Z16
+	VFMADD231PS    Z0, Z3, Z17
+	VBROADCASTSS   20(R9)(BX*1), Z1
+	VFMADD231PS    Z1, Z2, Z18
+	VFMADD231PS    Z1, Z3, Z19
+	VBROADCASTSS   20(R9)(BX*2), Z0
+	VFMADD231PS    Z0, Z2, Z20
+	VFMADD231PS    Z0, Z3, Z21
+	VBROADCASTSS   20(R9)(DI*1), Z1
+	VFMADD231PS    Z1, Z2, Z22
+	VFMADD231PS    Z1, Z3, Z23
+	VBROADCASTSS   20(R10), Z0
+	VFMADD231PS    Z0, Z2, Z24
+	VFMADD231PS    Z0, Z3, Z25
+	VBROADCASTSS   20(R10)(BX*1), Z1
+	VFMADD231PS    Z1, Z2, Z26
+	VFMADD231PS    Z1, Z3, Z27
+	VBROADCASTSS   20(R10)(BX*2), Z0
+	VFMADD231PS    Z0, Z2, Z28
+	VFMADD231PS    Z0, Z3, Z29
+	VBROADCASTSS   20(R10)(DI*1), Z1
+	VFMADD231PS    Z1, Z2, Z30
+	VFMADD231PS    Z1, Z3, Z31
+	PREFETCHT1     192(R12)
+	VMOVUPS        384(R11), Z2
+	VMOVUPS        384(R11)(R8*1), Z3
+	VBROADCASTSS   24(R9), Z0
+	VFMADD231PS    Z0, Z2, Z16
+	VFMADD231PS    Z0, Z3, Z17
+	VBROADCASTSS   24(R9)(BX*1), Z1
+	VFMADD231PS    Z1, Z2, Z18
+	VFMADD231PS    Z1, Z3, Z19
+	VBROADCASTSS   24(R9)(BX*2), Z0
+	VFMADD231PS    Z0, Z2, Z20
+	VFMADD231PS    Z0, Z3, Z21
+	VBROADCASTSS   24(R9)(DI*1), Z1
+	VFMADD231PS    Z1, Z2, Z22
+	VFMADD231PS    Z1, Z3, Z23
+	VBROADCASTSS   24(R10), Z0
+	VFMADD231PS    Z0, Z2, Z24
+	VFMADD231PS    Z0, Z3, Z25
+	VBROADCASTSS   24(R10)(BX*1), Z1
+	VFMADD231PS    Z1, Z2, Z26
+	VFMADD231PS    Z1, Z3, Z27
+	VBROADCASTSS   24(R10)(BX*2), Z0
+	VFMADD231PS    Z0, Z2, Z28
+	VFMADD231PS    Z0, Z3, Z29
+	VBROADCASTSS   24(R10)(DI*1), Z1
+	VFMADD231PS    Z1, Z2, Z30
+	VFMADD231PS    Z1, Z3, Z31
+	VMOVUPS        448(R11), Z2
+	VMOVUPS        448(R11)(R8*1), Z3
+	VBROADCASTSS   28(R9), Z0
+	VFMADD231PS    Z0, Z2, Z16
+	VFMADD231PS    Z0, Z3, Z17
+	VBROADCASTSS   28(R9)(BX*1), Z1
+	VFMADD231PS    Z1, Z2, Z18
+	VFMADD231PS    Z1, Z3, Z19
+	VBROADCASTSS   28(R9)(BX*2), Z0
+	VFMADD231PS    Z0, Z2, Z20
+	VFMADD231PS    Z0, Z3, Z21
+	VBROADCASTSS   28(R9)(DI*1), Z1
+	VFMADD231PS    Z1, Z2, Z22
+	VFMADD231PS    Z1, Z3, Z23
+	VBROADCASTSS   28(R10), Z0
+	VFMADD231PS    Z0, Z2, Z24
+	VFMADD231PS    Z0, Z3, Z25
+	VBROADCASTSS   28(R10)(BX*1), Z1
+	VFMADD231PS    Z1, Z2, Z26
+	VFMADD231PS    Z1, Z3, Z27
+	VBROADCASTSS   28(R10)(BX*2), Z0
+	VFMADD231PS    Z0, Z2, Z28
+	VFMADD231PS    Z0, Z3, Z29
+	VBROADCASTSS   28(R10)(DI*1), Z1
+	VFMADD231PS    Z1, Z2, Z30
+	VFMADD231PS    Z1, Z3, Z31
+	PREFETCHT1     256(R12)
+	VMOVUPS        512(R11), Z2
+	VMOVUPS        512(R11)(R8*1), Z3
+	VBROADCASTSS   32(R9), Z0
+	VFMADD231PS    Z0, Z2, Z16
+	VFMADD231PS    Z0, Z3, Z17
+	VBROADCASTSS   32(R9)(BX*1), Z1
+	VFMADD231PS    Z1, Z2, Z18
+	VFMADD231PS    Z1, Z3, Z19
+	VBROADCASTSS   32(R9)(BX*2), Z0
+	VFMADD231PS    Z0, Z2, Z20
+	VFMADD231PS    Z0, Z3, Z21
+	VBROADCASTSS   32(R9)(DI*1), Z1
+	VFMADD231PS    Z1, Z2, Z22
+	VFMADD231PS    Z1, Z3, Z23
+	VBROADCASTSS   32(R10), Z0
+	VFMADD231PS    Z0, Z2, Z24
+	VFMADD231PS    Z0, Z3, Z25
+	VBROADCASTSS   32(R10)(BX*1), Z1
+	VFMADD231PS    Z1, Z2, Z26
+	VFMADD231PS    Z1, Z3, Z27
+	VBROADCASTSS   32(R10)(BX*2), Z0
+	VFMADD231PS    Z0, Z2, Z28
+	VFMADD231PS    Z0, Z3, Z29
+	VBROADCASTSS   32(R10)(DI*1), Z1
+	VFMADD231PS    Z1, Z2, Z30
+	VFMADD231PS    Z1, Z3, Z31
+	VMOVUPS        576(R11), Z2
+	VMOVUPS        576(R11)(R8*1), Z3
+	VBROADCASTSS   36(R9), Z0
+	VFMADD231PS    Z0, Z2, Z16
+	VFMADD231PS    Z0, Z3, Z17
+	VBROADCASTSS   36(R9)(BX*1), Z1
+	VFMADD231PS    Z1, Z2, Z18
+	VFMADD231PS    Z1, Z3, Z19
+	VBROADCASTSS   36(R9)(BX*2), Z0
+	VFMADD231PS    Z0, Z2, Z20
+	VFMADD231PS    Z0, Z3, Z21
+	VBROADCASTSS   36(R9)(DI*1), Z1
+	VFMADD231PS    Z1, Z2, Z22
+	VFMADD231PS    Z1, Z3, Z23
+	VBROADCASTSS   36(R10), Z0
+	VFMADD231PS    Z0, Z2, Z24
+	VFMADD231PS    Z0, Z3, Z25
+	VBROADCASTSS   36(R10)(BX*1), Z1
+	VFMADD231PS    Z1, Z2, Z26
+	VFMADD231PS    Z1, Z3, Z27
+	VBROADCASTSS   36(R10)(BX*2), Z0
+	VFMADD231PS    Z0, Z2, Z28
+	VFMADD231PS    Z0, Z3, Z29
+	VBROADCASTSS   36(R10)(DI*1), Z1
+	VFMADD231PS    Z1, Z2, Z30
+	VFMADD231PS    Z1, Z3, Z31
+	PREFETCHT1     320(R12)
+	VMOVUPS        640(R11), Z2
+	VMOVUPS        640(R11)(R8*1), Z3
+	VBROADCASTSS   40(R9), Z0
+	VFMADD231PS    Z0, Z2, Z16
+	VFMADD231PS    Z0, Z3, Z17
+	VBROADCASTSS   40(R9)(BX*1), Z1
+	VFMADD231PS    Z1, Z2, Z18
+	VFMADD231PS    Z1, Z3, Z19
+	VBROADCASTSS   40(R9)(BX*2), Z0
+	VFMADD231PS    Z0, Z2, Z20
+	VFMADD231PS    Z0, Z3, Z21
+	VBROADCASTSS   40(R9)(DI*1), Z1
+	VFMADD231PS    Z1, Z2, Z22
+	VFMADD231PS    Z1, Z3, Z23
+	VBROADCASTSS   40(R10), Z0
+	VFMADD231PS    Z0, Z2, Z24
+	VFMADD231PS    Z0, Z3, Z25
+	VBROADCASTSS   40(R10)(BX*1), Z1
+	VFMADD231PS    Z1, Z2, Z26
+	VFMADD231PS    Z1, Z3, Z27
+	VBROADCASTSS   40(R10)(BX*2), Z0
+	VFMADD231PS    Z0, Z2, Z28
+	VFMADD231PS    Z0, Z3, Z29
+	VBROADCASTSS   40(R10)(DI*1), Z1
+	VFMADD231PS    Z1, Z2, Z30
+	VFMADD231PS    Z1, Z3, Z31
+	VMOVUPS        704(R11), Z2
+	VMOVUPS        704(R11)(R8*1), Z3
+	VBROADCASTSS   44(R9), Z0
+	VFMADD231PS    Z0, Z2, Z16
+	VFMADD231PS    Z0, Z3, Z17
+	VBROADCASTSS   44(R9)(BX*1), Z1
+	VFMADD231PS    Z1, Z2, Z18
+	VFMADD231PS    Z1, Z3, Z19
+	VBROADCASTSS   44(R9)(BX*2), Z0
+	VFMADD231PS    Z0, Z2, Z20
+	VFMADD231PS    Z0, Z3, Z21
+	VBROADCASTSS   44(R9)(DI*1), Z1
+	VFMADD231PS    Z1, Z2, Z22
+	VFMADD231PS    Z1, Z3, Z23
+	VBROADCASTSS   44(R10), Z0
+	VFMADD231PS    Z0, Z2, Z24
+	VFMADD231PS    Z0, Z3, Z25
+	VBROADCASTSS   44(R10)(BX*1), Z1
+	VFMADD231PS    Z1, Z2, Z26
+	VFMADD231PS    Z1, Z3, Z27
+	VBROADCASTSS   44(R10)(BX*2), Z0
+	VFMADD231PS    Z0, Z2, Z28
+	VFMADD231PS    Z0, Z3, Z29
+	VBROADCASTSS   44(R10)(DI*1), Z1
+	VFMADD231PS    Z1, Z2, Z30
+	VFMADD231PS    Z1, Z3, Z31
+	PREFETCHT1     384(R12)
+	VMOVUPS        768(R11), Z2
+	VMOVUPS        768(R11)(R8*1), Z3
+	VBROADCASTSS   48(R9), Z0
+	VFMADD231PS    Z0, Z2, Z16
+	VFMADD231PS    Z0, Z3, Z17
+	VBROADCASTSS   48(R9)(BX*1), Z1
+	VFMADD231PS    Z1, Z2, Z18
+	VFMADD231PS    Z1, Z3, Z19
+	VBROADCASTSS   48(R9)(BX*2), Z0
+	VFMADD231PS    Z0, Z2, Z20
+	VFMADD231PS    Z0, Z3, Z21
+	VBROADCASTSS   48(R9)(DI*1), Z1
+	VFMADD231PS    Z1, Z2, Z22
+	VFMADD231PS    Z1, Z3, Z23
+	VBROADCASTSS   48(R10), Z0
+	VFMADD231PS    Z0, Z2, Z24
+	VFMADD231PS    Z0, Z3, Z25
+	VBROADCASTSS   48(R10)(BX*1), Z1
+	VFMADD231PS    Z1, Z2, Z26
+	VFMADD231PS    Z1, Z3, Z27
+	VBROADCASTSS   48(R10)(BX*2), Z0
+	VFMADD231PS    Z0, Z2, Z28
+	VFMADD231PS    Z0, Z3, Z29
+	VBROADCASTSS   48(R10)(DI*1), Z1
+	VFMADD231PS    Z1, Z2, Z30
+	VFMADD231PS    Z1, Z3, Z31
+	VMOVUPS        832(R11), Z2
+	VMOVUPS        832(R11)(R8*1), Z3
+	VBROADCASTSS   52(R9), Z0
+	VFMADD231PS    Z0, Z2, Z16
+	VFMADD231PS    Z0, Z3, Z17
+	VBROADCASTSS   52(R9)(BX*1), Z1
+	VFMADD231PS    Z1, Z2, Z18
+	VFMADD231PS    Z1, Z3, Z19
+	VBROADCASTSS   52(R9)(BX*2), Z0
+	VFMADD231PS    Z0, Z2, Z20
+	VFMADD231PS    Z0, Z3, Z21
+	VBROADCASTSS   52(R9)(DI*1), Z1
+	VFMADD231PS    Z1, Z2, Z22
+	VFMADD231PS    Z1, Z3, Z23
+	VBROADCASTSS   52(R10), Z0
+	VFMADD231PS    Z0, Z2, Z24
+	VFMADD231PS    Z0, Z3, Z25
+	VBROADCASTSS   52(R10)(BX*1), Z1
+	VFMADD231PS    Z1, Z2, Z26
+	VFMADD231PS    Z1, Z3, Z27
+	VBROADCASTSS   52(R10)(BX*2), Z0
+	VFMADD231PS    Z0, Z2, Z28
+	VFMADD231PS    Z0, Z3, Z29
+	VBROADCASTSS   52(R10)(DI*1), Z1
+	VFMADD231PS    Z1, Z2, Z30
+	VFMADD231PS    Z1, Z3, Z31
+	PREFETCHT1     448(R12)
+	VMOVUPS        896(R11), Z2
+	VMOVUPS        896(R11)(R8*1), Z3
+	VBROADCASTSS   56(R9), Z0
+	VFMADD231PS    Z0, Z2, Z16
+	VFMADD231PS    Z0, Z3, Z17
+	VBROADCASTSS   56(R9)(BX*1), Z1
+	VFMADD231PS    Z1, Z2, Z18
+	VFMADD231PS    Z1, Z3, Z19
+	VBROADCASTSS   56(R9)(BX*2), Z0
+	VFMADD231PS    Z0, Z2, Z20
+	VFMADD231PS    Z0, Z3, Z21
+	VBROADCASTSS   56(R9)(DI*1), Z1
+	VFMADD231PS    Z1, Z2, Z22
+	VFMADD231PS    Z1, Z3, Z23
+	VBROADCASTSS   56(R10), Z0
+	VFMADD231PS    Z0, Z2, Z24
+	VFMADD231PS    Z0, Z3, Z25
+	VBROADCASTSS   56(R10)(BX*1), Z1
+	VFMADD231PS    Z1, Z2, Z26
+	VFMADD231PS    Z1, Z3, Z27
+	VBROADCASTSS   56(R10)(BX*2), Z0
+	VFMADD231PS    Z0, Z2, Z28
+	VFMADD231PS    Z0, Z3, Z29
+	VBROADCASTSS   56(R10)(DI*1), Z1
+	VFMADD231PS    Z1, Z2, Z30
+	VFMADD231PS    Z1, Z3, Z31
+	VMOVUPS        960(R11), Z2
+	VMOVUPS        960(R11)(R8*1), Z3
+	VBROADCASTSS   60(R9), Z0
+	VFMADD231PS    Z0, Z2, Z16
+	VFMADD231PS    Z0, Z3, Z17
+	VBROADCASTSS   60(R9)(BX*1), Z1
+	VFMADD231PS    Z1, Z2, Z18
+	VFMADD231PS    Z1, Z3, Z19
+	VBROADCASTSS   60(R9)(BX*2), Z0
+	VFMADD231PS    Z0, Z2, Z20
+	VFMADD231PS    Z0, Z3, Z21
+	VBROADCASTSS   60(R9)(DI*1), Z1
+	VFMADD231PS    Z1, Z2, Z22
+	VFMADD231PS    Z1, Z3, Z23
+	VBROADCASTSS   60(R10), Z0
+	VFMADD231PS    Z0, Z2, Z24
+	VFMADD231PS    Z0, Z3, Z25
+	VBROADCASTSS   60(R10)(BX*1), Z1
+	VFMADD231PS    Z1, Z2, Z26
+	VFMADD231PS    Z1, Z3, Z27
+	VBROADCASTSS   60(R10)(BX*2), Z0
+	VFMADD231PS    Z0, Z2, Z28
+	VFMADD231PS    Z0, Z3, Z29
+	VBROADCASTSS   60(R10)(DI*1), Z1
+	VFMADD231PS    Z1, Z2, Z30
+	VFMADD231PS    Z1, Z3, Z31
+	ADDQ           $0x00000040, R9
+	ADDQ           $0x00000040, R10
+	ADDQ           $0x00000200, R12
+	ADDQ           $0x00000400, R11
+	SUBQ           $0x10, R15
+	JG             spectra
+	MOVL           $0x3f800000, R9
+	VPBROADCASTD   R9, Z0
+	VPERMILPS      $0xb1, Z18, Z18
+	VFMSUBADD231PS Z0, Z16, Z18
+	VMOVUPS        Z18, (SP)
+	VPERMILPS      $0xb1, Z19, Z19
+	VFMSUBADD231PS Z0, Z17, Z19
+	VMOVUPS        Z19, 64(SP)
+	VPERMILPS      $0xb1, Z22, Z22
+	VFMSUBADD231PS Z0, Z20, Z22
+	VMOVUPS        Z22, 128(SP)
+	VPERMILPS      $0xb1, Z23, Z23
+	VFMSUBADD231PS Z0, Z21, Z23
+	VMOVUPS        Z23, 192(SP)
+	VPERMILPS      $0xb1, Z26, Z26
+	VFMSUBADD231PS Z0, Z24, Z26
+	VMOVUPS        Z26, 256(SP)
+	VPERMILPS      $0xb1, Z27, Z27
+	VFMSUBADD231PS Z0, Z25, Z27
+	VMOVUPS        Z27, 320(SP)
+	VPERMILPS      $0xb1, Z30, Z30
+	VFMSUBADD231PS Z0, Z28, Z30
+	VMOVUPS        Z30, 384(SP)
+	VPERMILPS      $0xb1, Z31, Z31
+	VFMSUBADD231PS Z0, Z29, Z31
+	VMOVUPS        Z31, 448(SP)
+	MOVQ           AX, R9
+	MOVQ           step+8(FP), R10
+	SHLQ           $0x02, R10
+	MOVL           keep+28(FP), R11
+	VPBROADCASTD   R11, Y0
+	MOVL           wanted+24(FP), R11
+	TESTL          $0x00000001, R11
+	JE             after0_0
+	VMOVUPS        (SP), X1
+	VINSERTF128    $0x01, 128(SP), Y1, Y1
+	VANDPS         (R9), Y0, Y2
+	VADDPS         Y2, Y1, Y1
+	VMOVUPS        Y1, (R9)
+
+after0_0:
+	TESTL       $0x00000002, R11
+	JE          after0_1
+	VMOVUPS     256(SP), X1
+	VINSERTF128 $0x01, 384(SP), Y1, Y1
+	VANDPS      (R9)(SI*1), Y0, Y2
+	VADDPS      Y2, Y1, Y1
+	VMOVUPS     Y1, (R9)(SI*1)
+
+after0_1:
+	ADDQ        R10, R9
+	ADDQ        SI, R10
+	TESTL       $0x00000004, R11
+	JE          after1_0
+	VMOVUPS     16(SP), X1
+	VINSERTF128 $0x01, 144(SP), Y1, Y1
+	VANDPS      (R9), Y0, Y2
+	VADDPS      Y2, Y1, Y1
+	VMOVUPS     Y1, (R9)
+
+after1_0:
+	TESTL       $0x00000008, R11
+	JE          after1_1
+	VMOVUPS     272(SP), X1
+	VINSERTF128 $0x01, 400(SP), Y1, Y1
+	VANDPS      (R9)(SI*1), Y0, Y2
+	VADDPS      Y2, Y1, Y1
+	VMOVUPS     Y1, (R9)(SI*1)
+
+after1_1:
+	ADDQ        R10, R9
+	ADDQ        SI, R10
+	TESTL       $0x00000010, R11
+	JE          after2_0
+	VMOVUPS     32(SP), X1
+	VINSERTF128 $0x01, 160(SP), Y1, Y1
+	VANDPS      (R9), Y0, Y2
+	VADDPS      Y2, Y1, Y1
+	VMOVUPS     Y1, (R9)
+
+after2_0:
+	TESTL       $0x00000020, R11
+	JE          after2_1
+	VMOVUPS     288(SP), X1
+	VINSERTF128 $0x01, 416(SP), Y1, Y1
+	VANDPS      (R9)(SI*1), Y0, Y2
+	VADDPS      Y2, Y1, Y1
+	VMOVUPS     Y1, (R9)(SI*1)
+
+after2_1:
+	ADDQ        R10, R9
+	ADDQ        SI, R10
+	TESTL       $0x00000040, R11
+	JE          after3_0
+	VMOVUPS     48(SP), X1
+	VINSERTF128 $0x01, 176(SP), Y1, Y1
+	VANDPS      (R9), Y0, Y2
+	VADDPS      Y2, Y1, Y1
+	VMOVUPS     Y1, (R9)
+
+after3_0:
+	TESTL       $0x00000080, R11
+	JE          after3_1
+	VMOVUPS     304(SP), X1
+	VINSERTF128 $0x01, 432(SP), Y1, Y1
+	VANDPS      (R9)(SI*1), Y0, Y2
+	VADDPS      Y2, Y1, Y1
+	VMOVUPS     Y1, (R9)(SI*1)
+
+after3_1:
+	ADDQ        R10, R9
+	ADDQ        SI, R10
+	TESTL       $0x00000100, R11
+	JE          after4_0
+	VMOVUPS     64(SP), X1
+	VINSERTF128 $0x01, 192(SP), Y1, Y1
+	VANDPS      (R9), Y0, Y2
+	VADDPS      Y2, Y1, Y1
+	VMOVUPS     Y1, (R9)
+
+after4_0:
+	TESTL       $0x00000200, R11
+	JE          after4_1
+	VMOVUPS     320(SP), X1
+	VINSERTF128 $0x01, 448(SP), Y1, Y1
+	VANDPS      (R9)(SI*1), Y0, Y2
+	VADDPS      Y2, Y1, Y1
+	VMOVUPS     Y1, (R9)(SI*1)
+
+after4_1:
+	ADDQ        R10, R9
+	ADDQ        SI, R10
+	TESTL       $0x00000400, R11
+	JE          after5_0
+	VMOVUPS     80(SP), X1
+	VINSERTF128 $0x01, 208(SP), Y1, Y1
+	VANDPS      (R9), Y0, Y2
+	VADDPS      Y2, Y1, Y1
+	VMOVUPS     Y1, (R9)
+
+after5_0:
+	TESTL       $0x00000800, R11
+	JE          after5_1
+	VMOVUPS     336(SP), X1
+	VINSERTF128 $0x01, 464(SP), Y1, Y1
+	VANDPS      (R9)(SI*1), Y0, Y2
+	VADDPS      Y2, Y1, Y1
+	VMOVUPS     Y1, (R9)(SI*1)
+
+after5_1:
+	ADDQ        R10, R9
+	ADDQ        SI, R10
+	TESTL       $0x00001000, R11
+	JE          after6_0
+	VMOVUPS     96(SP), X1
+	VINSERTF128 $0x01, 224(SP), Y1, Y1
+	VANDPS      (R9), Y0, Y2
+	VADDPS      Y2, Y1, Y1
+	VMOVUPS     Y1, (R9)
+
+after6_0:
+	TESTL       $0x00002000, R11
+	JE          after6_1
+	VMOVUPS     352(SP), X1
+	VINSERTF128 $0x01, 480(SP), Y1, Y1
+	VANDPS      (R9)(SI*1), Y0, Y2
+	VADDPS      Y2, Y1, Y1
+	VMOVUPS     Y1, (R9)(SI*1)
+
+after6_1:
+	ADDQ        R10, R9
+	ADDQ        SI, R10
+	TESTL       $0x00004000, R11
+	JE          after7_0
+	VMOVUPS     112(SP), X1
+	VINSERTF128 $0x01, 240(SP), Y1, Y1
+	VANDPS      (R9), Y0, Y2
+	VADDPS      Y2, Y1, Y1
+	VMOVUPS     Y1, (R9)
+
+after7_0:
+	TESTL       $0x00008000, R11
+	JE          after7_1
+	VMOVUPS     368(SP), X1
+	VINSERTF128 $0x01, 496(SP), Y1, Y1
+	VANDPS      (R9)(SI*1), Y0, Y2
+	VADDPS      Y2, Y1, Y1
+	VMOVUPS     Y1, (R9)(SI*1)
+
+after7_1:
+	ADDQ R10, R9
+	ADDQ SI, R10
+	ADDQ $0x00000020, AX
+	MOVQ aStep+40(FP), R9
+	SHLQ $0x02, R9
+	ADDQ R9, CX
+	MOVQ bStep+56(FP), R9
+	SHLQ $0x02, R9
+	ADDQ R9, DX
+	DECQ 512(SP)
+	JG   channel
 	VZEROUPPER
 	RET

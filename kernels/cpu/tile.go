@@ -33,6 +33,13 @@ func (s tileShape) channelFloats() int { return s.inputs*2*s.spectra + vector }
 
 func (s tileShape) floats() int { return s.channels * s.channelFloats() }
 
+// compact says whether the filter bank's passes may run in a tile itself. Each passes over every channel, so with
+// too many pages in between they would miss the TLB, and are faster in a scratch that is then copied.
+func (s tileShape) compact() bool {
+	const fewChannels, fewBytes = 256, 3 << 20
+	return s.channels <= fewChannels || 4*s.floats() <= fewBytes
+}
+
 // tile is a run of one subband's spectra from all of a pass's stations. Invalid spectra are zeros, as is the padding.
 type tile struct {
 	tileShape

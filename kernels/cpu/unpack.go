@@ -19,21 +19,43 @@ func wirePitch(strideBytes int) int {
 	return strideBytes + cacheLine
 }
 
-// gather copies a slot's samples, from first on, out of their frames. Those that the input lacks become zeros.
-func gather(dst []byte, in kernels.Input, format kernels.Format, frameBytes, slot int, first int64) {
-	size, slotBytes := sampleBytes(format), format.SlotBytes()
-	skip := int(first-in.First) * size // bytes of the slot's stream that come before dst
-	if skip < 0 {
-		lacking := min(-skip, len(dst))
-		clear(dst[:lacking])
-		dst, skip = dst[lacking:], 0
+// slotReader copies a slot's samples out of their frames. Those that the input lacks become zeros.
+type slotReader struct {
+	path                  path
+	run, next             []byte
+	slotBytes, frameBytes int
+	lacking               int // bytes before the first frame
+	at, within            int // of the next slot in run, and of the next byte in that slot
+}
+
+// newSlotReader starts at the sample first.
+func newSlotReader(p path, in kernels.Input, format kernels.Format, frameBytes, slot int, first int64) slotReader {
+	slotBytes, skip := format.SlotBytes(), int(first-in.First)*sampleBytes(format)
+	lacking, skip := max(0, -skip), max(0, skip)
+	return slotReader{p, in.Frames[0], in.Frames[1], slotBytes, frameBytes, lacking, skip/slotBytes*frameBytes + slot*slotBytes, skip % slotBytes}
+}
+
+// read fills dst with the next samples.
+func (r *slotReader) read(dst []byte) {
+	if r.lacking > 0 {
+		n := min(r.lacking, len(dst))
+		clear(dst[:n])
+		dst, r.lacking = dst[n:], r.lacking-n
 	}
-	at, within := skip/slotBytes*frameBytes+slot*slotBytes, skip%slotBytes
-	for _, run := range in.Frames {
-		for ; at < len(run) && len(dst) > 0; at += frameBytes {
-			dst, within = dst[copy(dst, run[at+within:at+slotBytes]):], 0
+	for len(dst) > 0 && len(r.run)+len(r.next) > 0 {
+		switch run := r.run; {
+		case r.at >= len(run):
+			r.run, r.next, r.at = r.next, nil, r.at-len(run)
+		case r.within == 0 && len(dst) >= r.slotBytes:
+			slots := min(len(dst)/r.slotBytes, ceilDiv(len(run)-r.at, r.frameBytes))
+			r.path.slots(dst, run[r.at:], r.slotBytes, r.frameBytes, slots)
+			dst, r.at = dst[slots*r.slotBytes:], r.at+slots*r.frameBytes
+		default:
+			n := copy(dst, run[r.at+r.within:r.at+r.slotBytes])
+			if dst, r.within = dst[n:], r.within+n; r.within == r.slotBytes {
+				r.at, r.within = r.at+r.frameBytes, 0
+			}
 		}
-		at -= len(run)
 	}
 	clear(dst)
 }

@@ -6,6 +6,9 @@ import "golang.org/x/sys/cpu"
 // then rounds 128 + 16 times in a row, which is fewer than in plain Go.
 const chainStations = 64
 
+// slotMultiple is the number of bytes that the assembly copies at once.
+const slotMultiple = 32
+
 // simd is a path in assembly, which the folder gen describes. Its methods check the bounds that assembly does not.
 type simd struct {
 	label string
@@ -14,19 +17,20 @@ type simd struct {
 }
 
 type routines struct {
+	slots                      func(out, in *byte, size, step, count int)
 	unpack4, unpack8, unpack16 func(out *float32, wire *byte, step, rows int)
 
-	fir          func(out *float32, rows *int32, in, weights *float32, taps, n int)
-	butterfly2   func(data *float32, n int)
-	butterflies4 func(data *float32, quarter, n int, twiddles *complex64, turn int)
-	spread       func(out *float32, pitch, step int, in *float32, channels, n int)
-	rotate       func(out *float32, pitch, step int, in *float32, channels, n int,
+	fir          func(out *float32, pitch, step int, places *[2]int32, in, weights *float32, taps, n int)
+	butterflies2 func(data *float32, pitch, step, pairs, n int)
+	butterflies4 func(data *float32, pitch, step, groups, quarter, n int, twiddles *complex64, turn int)
+	spread       func(out *float32, pitch, step int, in *float32, inPitch, inStep, channels, n int)
+	rotate       func(out *float32, pitch, step int, in *float32, inPitch, inStep, channels, n int,
 		scales *float32, ramps *float64, rampPitch int)
 	correlate func(out *float32, step, growth int, a, b *float32, pairs, pitch, n int)
 	combine   func(out, rows *float32, pitch, step int, weights *complex64, stations, n int)
 	power     func(sums *float64, re, im *float32, n int)
 	column    func(out, in *float32, step, rows int)
-	untangle  func(low, high *float32, n int, twiddle *complex64)
+	untangle  func(lowRe, lowIm, highRe, highIm *float32, n int, twiddle *complex64)
 	moments   func(sums *float64, re, im *float32, n int)
 }
 
@@ -36,20 +40,28 @@ func vectorPaths() (list []path) {
 		return nil
 	}
 	if x.HasAVX512F && x.HasAVX512DQ && x.HasAVX512VL {
-		list = append(list, &simd{"avx512", 16, routines{
-			unpack4AVX512, unpack8AVX512, unpack16AVX512, firAVX512, butterfly2AVX512, butterflies4AVX512,
+		list = append(list, avx512{&simd{"avx512", 16, routines{
+			slotsAVX512, unpack4AVX512, unpack8AVX512, unpack16AVX512, firAVX512, butterflies2AVX512, butterflies4AVX512,
 			spreadAVX512, rotateAVX512, correlateAVX512, combineAVX512, powerAVX512,
 			columnAVX512, untangleAVX512, momentsAVX512,
-		}})
+		}}})
 	}
 	return append(list, &simd{"avx2", 8, routines{
-		unpack4AVX2, unpack8AVX2, unpack16AVX2, firAVX2, butterfly2AVX2, butterflies4AVX2,
+		slotsAVX2, unpack4AVX2, unpack8AVX2, unpack16AVX2, firAVX2, butterflies2AVX2, butterflies4AVX2,
 		spreadAVX2, rotateAVX2, correlateAVX2, combineAVX2, powerAVX2,
 		columnAVX2, untangleAVX2, momentsAVX2,
 	}})
 }
 
 func (v *simd) name() string { return v.label }
+
+func (v *simd) slots(dst, src []byte, size, step, count int) {
+	if size%slotMultiple != 0 {
+		portable{}.slots(dst, src, size, step, count)
+		return
+	}
+	v.asm.slots(span(dst, count*size), span(src, (count-1)*step+size), size, step, count)
+}
 
 // newFIR takes a stride of wire as a row of integers, [sample][polarisation][re, im], and filters a vector of its
 // columns at a time. So it loads whole vectors, and only the results have to be turned to run along time.
@@ -61,24 +73,24 @@ func (v *simd) newFIR(f *filterBank, h *heap) fir {
 		return portable{}.newFIR(f, h)
 	}
 	weights := allocate[float32](h, columns*taps) // [vector of columns][tap][lane]
-	rows := allocate[int32](h, columns)           // [column]: its place in the spectra
+	places := newPlaces(f.fft, columns, parts, h)
 	if h.countOnly {
 		return nil
 	}
 	coefficients := f.design.Coefficients()
 	for c := range columns {
-		rows[c] = int32(2*(c%parts/2*stride+f.fft.position(c/parts)) + c%2)
 		for tap := range taps {
 			weights[(c/v.lanes*taps+tap)*v.lanes+c%v.lanes] = coefficients[tap*stride+c/parts]
 		}
 	}
 	unpack := map[int]func(*float32, *byte, int, int){4: v.asm.unpack4, 8: v.asm.unpack8, 16: v.asm.unpack16}[format.Bits]
-	return func(s *filterScratch, n int) {
+	return func(s *filterScratch, spectra series, n int) {
 		strides := n + taps - 1
-		wire, samples, out := s.wire[:strides*step], span(s.samples, strides*v.lanes), span(s.spectra, columns*n)
+		wire, samples := s.wire[:strides*step], span(s.samples, strides*v.lanes)
+		out := spectra.span(stride, format.Pols, n)
 		for c := 0; c < columns; c += v.lanes {
 			unpack(samples, &wire[c*format.Bits/8], step, strides)
-			v.asm.fir(out, &rows[c], samples, &weights[c*taps], taps, n)
+			v.asm.fir(out, spectra.pitch, spectra.step, &places[c], samples, &weights[c*taps], taps, n)
 		}
 	}
 }
@@ -88,39 +100,52 @@ func (v *simd) newValueFIR(f *filterBank, pitch int, h *heap) valueFIR {
 	if columns < v.lanes {
 		return portable{}.newValueFIR(f, pitch, h)
 	}
-	rows := allocate[int32](h, columns) // [column]: its place in the spectra
-	for c := range rows {
-		rows[c] = int32(2*f.fft.position(c/2) + c%2)
-	}
-	return valueFIR{v.lanes, func(spectra []float32, s *filterScratch, weights []float32, n int) {
+	places := newPlaces(f.fft, columns, 2, h)
+	return valueFIR{v.lanes, func(spectra series, s *filterScratch, weights []float32, n int) {
 		strides := n + taps - 1
-		values, samples, out := s.values[:strides*pitch], span(s.samples, strides*v.lanes), span(spectra, columns*n)
+		values, samples, out := s.values[:strides*pitch], span(s.samples, strides*v.lanes), spectra.span(columns/2, 1, n)
 		for c := 0; c < columns; c += v.lanes {
 			v.asm.column(samples, &values[c], pitch, strides)
-			v.asm.fir(out, &rows[c], samples, span(weights[c*taps:], v.lanes*taps), taps, n)
+			v.asm.fir(out, spectra.pitch, spectra.step, &places[c], samples, span(weights[c*taps:], v.lanes*taps), taps, n)
 		}
 	}}
 }
 
-func (v *simd) untangle(low, high []float32, n int, twiddle *complex64) {
-	v.asm.untangle(span(low, 2*n), span(high, 2*n), n, twiddle)
+// newPlaces says where each column of a stride, [sample][part], goes: to which channel of a series, and which row of it.
+func newPlaces(f fft, columns, parts int, h *heap) [][2]int32 {
+	places := allocate[[2]int32](h, columns)
+	for c := range places {
+		places[c] = [2]int32{int32(f.position(c / parts)), int32(c % parts)}
+	}
+	return places
 }
 
-func (v *simd) butterfly2(data []float32) { v.asm.butterfly2(&data[0], len(data)/2) }
-
-func (v *simd) butterflies4(data []float32, quarter, n int, twiddles []complex64, turn int) {
-	v.asm.butterflies4(span(data, 8*quarter*n), quarter, n, span(twiddles, 3*quarter*turn), turn)
+// span points to the start of s, and panics unless it has so many channels, inputs and spectra.
+func (s series) span(channels, inputs, n int) *float32 {
+	return span(s.data, (channels-1)*s.step+(2*inputs-1)*s.pitch+n)
 }
 
-func (s series) span(channels, n int) *float32 { return span(s.data, (channels-1)*s.step+s.pitch+n) }
-
-func (v *simd) spread(dst series, src []float32, channels, n int) {
-	v.asm.spread(dst.span(channels, n), dst.pitch, dst.step, span(src, 2*channels*n), channels, n)
+func (v *simd) untangle(low, high row, twiddle *complex64) {
+	n := len(low.re)
+	v.asm.untangle(&low.re[0], span(low.im, n), span(high.re, n), span(high.im, n), n, twiddle)
 }
 
-func (v *simd) rotate(dst series, src, scales []float32, n int, r *rampRow) {
+func (v *simd) butterflies2(data series, pairs, n int) {
+	v.asm.butterflies2(data.span(2*pairs, 1, n), data.pitch, data.step, pairs, n)
+}
+
+func (v *simd) butterflies4(data series, groups, quarter, n int, twiddles []complex64, turn int) {
+	v.asm.butterflies4(data.span(4*quarter*groups, 1, n), data.pitch, data.step, groups, quarter, n,
+		span(twiddles, 3*quarter*turn), turn)
+}
+
+func (v *simd) spread(dst, src series, channels, n int) {
+	v.asm.spread(dst.span(channels, 1, n), dst.pitch, dst.step, src.span(channels, 1, n), src.pitch, src.step, channels, n)
+}
+
+func (v *simd) rotate(dst, src series, scales []float32, n int, r *rampRow) {
 	channels := len(scales)
-	v.asm.rotate(dst.span(channels, n), dst.pitch, dst.step, span(src, 2*channels*n), channels, n,
+	v.asm.rotate(dst.span(channels, 1, n), dst.pitch, dst.step, src.span(channels, 1, n), src.pitch, src.step, channels, n,
 		&scales[0], span(r[0][:], n), len(r[0]))
 }
 

@@ -8,6 +8,23 @@ import (
 	"github.com/mmcloughlin/avo/reg"
 )
 
+// slots joins runs of size bytes, a multiple of 32, which lie a step apart.
+func (s isa) slots() {
+	s.begin("slots", "out, in *byte, size, step, count int")
+	out, in, step, v := param("out"), param("in"), param("step"), registers(reg.S256, 0, 1)[0]
+	loop("slot", param("count"), 1, func() {
+		from := clone(in)
+		loop("piece", param("size"), 32, func() {
+			build.PREFETCHT0(indexed(from, step, 8))
+			build.VMOVUPS(at(from, 0), v)
+			build.VMOVUPS(v, at(out, 0))
+			advance(32, from, out)
+		})
+		build.ADDQ(step, in)
+	})
+	end()
+}
+
 // unpack converts a vector of integers from each of some rows of wire.
 func (s isa) unpack(bits int) {
 	s.begin(fmt.Sprint("unpack", bits), "out *float32, wire *byte, step, rows int")
@@ -45,32 +62,65 @@ func (s isa) unpack(bits int) {
 	end()
 }
 
-// fir filters in, [time][lane], with weights, [tap][lane], and writes each lane's n results to its row of out.
-// It sums a square of as many spectra as lanes, and turns that in registers.
+// fir filters in, [time][lane], with weights, [tap][lane], and writes each lane's n results to its place in out,
+// which is so many steps and pitches on. It sums a square of as many spectra as lanes, and turns that in registers.
 func (s isa) fir() {
-	s.begin("fir", "out *float32, rows *int32, in, weights *float32, taps, n int")
-	out, rows, in, pitch := param("out"), param("rows"), param("in"), paramBytes("n")
+	s.begin("fir", "out *float32, pitch, step int, places *[2]int32, in, weights *float32, taps, n int")
+	out, pitch, step, places, in := param("out"), paramBytes("pitch"), paramBytes("step"), param("places"), param("in")
 	sums, spare := registers(s.full, 0, s.lanes), registers(s.full, s.lanes, s.lanes)
+	offsets := build.AllocLocal(8 * s.lanes)
+	for lane := range s.lanes {
+		channel, row := build.GP64(), build.GP64()
+		build.MOVLQSX(at(places, 8*lane), channel)
+		build.MOVLQSX(at(places, 8*lane+4), row)
+		build.IMULQ(step, channel)
+		build.IMULQ(pitch, row)
+		build.ADDQ(channel, row)
+		build.MOVQ(row, offsets.Offset(8*lane))
+	}
+	place := func(lane int) operand.Mem {
+		offset := build.GP64()
+		build.MOVQ(offsets.Offset(8*lane), offset)
+		return indexed(out, offset, 1)
+	}
 	loop("square", param("n"), s.lanes, func() {
 		zero(sums)
+		for lane := range s.lanes { // these arrive while the taps are summed
+			build.PREFETCHT0(place(lane))
+		}
 		samples, weights := clone(in), param("weights")
-		loop("tap", param("taps"), 1, func() {
-			build.VMOVUPS(at(weights, 0), spare[0])
-			for i, sum := range sums {
-				build.VFMADD231PS(at(samples, i*s.bytes()), spare[0], sum)
-			}
-			advance(s.bytes(), samples, weights)
-		})
+		taps := param("taps")
+		for _, together := range []int{4, 1} { // taps that share each load of a sample
+			done := fmt.Sprint("done", together)
+			build.SUBQ(operand.U8(together-1), taps)
+			build.JLE(operand.LabelRef(done))
+			loop(fmt.Sprint("taps", together), taps, together, func() {
+				s.addTaps(sums, spare[:together], spare[together], samples, weights)
+			})
+			build.Label(done)
+			build.ADDQ(operand.U8(together-1), taps)
+		}
 		for lane, series := range s.transpose(sums, spare) {
-			row := build.GP64()
-			build.MOVLQSX(at(rows, 4*lane), row)
-			build.IMULQ(pitch, row)
-			build.VMOVUPS(series, indexed(out, row, 1))
+			build.VMOVUPS(series, place(lane))
 		}
 		advance(s.bytes(), out)
 		advance(s.lanes*s.bytes(), in)
 	})
 	end()
+}
+
+// addTaps adds as many taps as w has registers to the sums of successive spectra, and moves on by as many.
+func (s isa) addTaps(sums, w []reg.Register, x, samples, weights reg.Register) {
+	for tap, r := range w {
+		build.VMOVUPS(at(weights, tap*s.bytes()), r)
+	}
+	for i := range len(sums) + len(w) - 1 {
+		build.VMOVUPS(at(samples, i*s.bytes()), x)
+		for tap := max(0, i+1-len(sums)); tap <= min(i, len(w)-1); tap++ {
+			build.VFMADD231PS(x, w[tap], sums[i-tap])
+		}
+	}
+	advance(len(w)*s.bytes(), samples, weights)
 }
 
 // transpose turns the square in r, with t as room, and returns whichever holds the result.
@@ -102,74 +152,4 @@ func (s isa) transpose(r, t []reg.Register) []reg.Register {
 		r, t = t, r
 	}
 	return r
-}
-
-// butterfly2 replaces two runs of n floats, one after the other, with their sum and difference.
-func (s isa) butterfly2() {
-	s.begin("butterfly2", "data *float32, n int")
-	data, apart, r := param("data"), paramBytes("n"), registers(s.full, 0, 3)
-	loop("vector", param("n"), s.lanes, func() {
-		build.VMOVUPS(at(data, 0), r[0])
-		build.VMOVUPS(indexed(data, apart, 1), r[1])
-		sumAndDifference(r[0], r[1], r[2], at(data, 0), indexed(data, apart, 1))
-		advance(s.bytes(), data)
-	})
-	end()
-}
-
-func sumAndDifference(a, b, spare reg.Register, sum, difference operand.Mem) {
-	build.VADDPS(b, a, spare)
-	build.VMOVUPS(spare, sum)
-	build.VSUBPS(b, a, spare)
-	build.VMOVUPS(spare, difference)
-}
-
-// butterflies4 joins four transforms of quarter points, [point][re, im][n], which come in the order 0, 2, 1, 3.
-func (s isa) butterflies4() {
-	s.begin("butterflies4", "data *float32, quarter, n int, twiddles *complex64, turn int")
-	re, pitch, twiddles, turn := param("data"), paramBytes("n"), param("twiddles"), param("turn")
-	apart, angle := param("quarter"), build.GP64()
-	build.IMULQ(pitch, apart)
-	build.ADDQ(apart, apart)
-	apart3 := triple(apart)
-	build.SHLQ(operand.U8(3), turn)
-	build.XORQ(angle, angle)
-	w := registers(s.full, 10, 6)
-	loop("point", param("quarter"), 1, func() {
-		for i, m := range []operand.Mem{
-			indexed(twiddles, angle, 2), indexed(twiddles, angle, 1), indexed(twiddles, triple(angle), 1),
-		} {
-			build.VBROADCASTSS(m, w[2*i])
-			build.VBROADCASTSS(m.Offset(4), w[2*i+1])
-		}
-		im := clone(re)
-		build.ADDQ(pitch, im)
-		loop("vector", param("n"), s.lanes, func() {
-			s.butterfly4(four(re, apart, apart3), four(im, apart, apart3), w)
-			advance(s.bytes(), re, im)
-		})
-		build.MOVQ(im, re)
-		build.ADDQ(turn, angle)
-	})
-	end()
-}
-
-func (s isa) butterfly4(re, im []operand.Mem, w []reg.Register) {
-	x, y, t := registers(s.full, 0, 4), registers(s.full, 4, 4), registers(s.full, 8, 2)
-	build.VMOVUPS(re[0], x[0])
-	build.VMOVUPS(im[0], y[0])
-	for i := 1; i < 4; i++ {
-		build.VMOVUPS(re[i], t[0])
-		build.VMOVUPS(im[i], t[1])
-		multiply(t[0], t[1], w[2*i-2], w[2*i-1], x[i], y[i])
-	}
-	for _, pair := range [][]reg.Register{x[:2], y[:2], x[2:], y[2:]} {
-		build.VADDPS(pair[1], pair[0], t[0])
-		build.VSUBPS(pair[1], pair[0], pair[1])
-		pair[0], t[0] = t[0], pair[0]
-	}
-	sumAndDifference(x[0], x[2], t[0], re[0], re[2])
-	sumAndDifference(y[0], y[2], t[0], im[0], im[2])
-	sumAndDifference(x[1], y[3], t[0], re[1], re[3])
-	sumAndDifference(y[1], x[3], t[0], im[3], im[1])
 }

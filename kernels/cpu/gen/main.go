@@ -20,11 +20,12 @@ type isa struct {
 
 func main() {
 	for _, s := range []isa{{"AVX2", 8, reg.S256, reg.S128}, {"AVX512", 16, reg.S512, reg.S256}} {
+		s.slots()
 		s.unpack(4)
 		s.unpack(8)
 		s.unpack(16)
 		s.fir()
-		s.butterfly2()
+		s.butterflies2()
 		s.butterflies4()
 		s.spread()
 		s.rotate()
@@ -34,6 +35,11 @@ func main() {
 		s.column()
 		s.untangle()
 		s.moments()
+		if s.lanes == 4*panelPairs {
+			s.panel()
+			s.outer(1)
+			s.outer(2)
+		}
 	}
 	build.Generate()
 }

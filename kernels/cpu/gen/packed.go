@@ -19,16 +19,16 @@ func (s isa) column() {
 	end()
 }
 
-// untangle makes channels c and N - c of a real transform, each [re, im][n], from those points of a complex one.
+// untangle makes channels c and N - c of a real transform from those points of a complex one.
 func (s isa) untangle() {
-	s.begin("untangle", "low, high *float32, n int, twiddle *complex64")
-	low, high, pitch, twiddle := param("low"), param("high"), paramBytes("n"), param("twiddle")
+	s.begin("untangle", "lowRe, lowIm, highRe, highIm *float32, n int, twiddle *complex64")
+	parts, twiddle := []reg.Register{param("lowRe"), param("lowIm"), param("highRe"), param("highIm")}, param("twiddle")
 	r := registers(s.full, 0, 10)
 	ar, ai, br, bi, evenRe, evenIm, re, im, wr, wi := r[0], r[1], r[2], r[3], r[4], r[5], r[6], r[7], r[8], r[9]
 	build.VBROADCASTSS(at(twiddle, 0), wr)
 	build.VBROADCASTSS(at(twiddle, 4), wi)
 	loop("vector", param("n"), s.lanes, func() {
-		rows := []operand.Mem{at(low, 0), indexed(low, pitch, 1), at(high, 0), indexed(high, pitch, 1)}
+		rows := []operand.Mem{at(parts[0], 0), at(parts[1], 0), at(parts[2], 0), at(parts[3], 0)}
 		for i, row := range rows {
 			build.VMOVUPS(row, r[i])
 		}
@@ -39,7 +39,7 @@ func (s isa) untangle() {
 		multiply(ai, br, wr, wi, re, im)
 		sumAndDifference(evenRe, re, ar, rows[0], rows[2])
 		sumAndDifference(im, evenIm, ar, rows[1], rows[3])
-		advance(s.bytes(), low, high)
+		advance(s.bytes(), parts...)
 	})
 	end()
 }

@@ -6,24 +6,24 @@ import (
 	"github.com/mmcloughlin/avo/reg"
 )
 
-const spreadParameters = "out *float32, pitch, step int, in *float32, channels, n int"
+const spreadParameters = "out *float32, pitch, step int, in *float32, inPitch, inStep, channels, n int"
 
-// eachChannel walks in, [channel][re, im][n], and out, whose channels are [re, im][pitch] and lie a step apart.
+// eachChannel walks in and out, whose channels are [re, im][pitch] and lie a step apart.
 // It calls start for each channel, and body for each few values, with their real and imaginary parts.
 func eachChannel(values int, start func(), body func(out, in []operand.Mem)) {
 	channel, pitch, step := param("out"), paramBytes("pitch"), paramBytes("step")
-	in, n := param("in"), paramBytes("n")
+	source, inPitch := param("in"), paramBytes("inPitch")
 	loop("channel", param("channels"), 1, func() {
 		start()
-		out, ahead := clone(channel), build.GP64()
+		out, in, ahead := clone(channel), clone(source), build.GP64()
 		build.LEAQ(indexed(channel, step, 2), ahead) // the processor does not foresee so long a step
 		loop("vector", param("n"), values, func() {
 			build.PREFETCHT0(at(ahead, 0))
 			build.PREFETCHT0(indexed(ahead, pitch, 1))
-			body([]operand.Mem{at(out, 0), indexed(out, pitch, 1)}, []operand.Mem{at(in, 0), indexed(in, n, 1)})
+			body([]operand.Mem{at(out, 0), indexed(out, pitch, 1)}, []operand.Mem{at(in, 0), indexed(in, inPitch, 1)})
 			advance(4*values, out, in, ahead)
 		})
-		build.ADDQ(n, in)
+		build.ADDQ(paramBytes("inStep"), source)
 		build.ADDQ(step, channel)
 	})
 }
