@@ -1,8 +1,8 @@
-// Command gen writes the CPU backend's AVX2 and AVX-512 assembly, both from one description of each routine.
+// Command gen writes the CPU backend's AVX2 and AVX-512 assembly, from one description of each routine that both have.
 // It is a module of its own, so that building Skyledger does not need avo. Run `go generate ./kernels/cpu`.
 //
-// Lengths and steps arrive in floats, except those of wire data. Every count is positive, and every length a whole
-// number of vectors. The callers, in vector_amd64.go, check the bounds.
+// Lengths and steps arrive in floats, except those of wire data. Every count is positive, and every length in floats
+// a whole number of vectors. The callers, in vector_amd64.go and panel_amd64.go, check the bounds.
 package main
 
 import (
